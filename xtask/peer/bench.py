@@ -1,7 +1,7 @@
 """Runs prm and PyTorch in turn on the same work, and compares results, speed and memory.
 
-Both get the same threads, rows, starting weights and f32 arithmetic. Start-up is left
-out on both sides, and tokenising is counted on both.
+Both get the same threads, rows and starting weights. Start-up is left out on both
+sides, and tokenising is counted on both.
 """
 
 import argparse
@@ -9,164 +9,167 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import beam
+import chains
 import reading
-from processes import finish, start
+import samples
+from processes import THREADS, finish, start
+from sides import Sides, Work
 
-BATCH_SIZE = 8
-# PyTorch's fastest among 256, 512, 1024 and 2048 tokens a batch.
-TORCH_TOKENS = {"score": 1024, "train": 512, "beam": 1024}
-TOLERANCE = {"score": 1e-4, "train": 1e-3, "beam": 1e-4}
-OUTCOMES = "gsm8k-outcomes/train.jsonl"
-UNSHARED = "processbench/math.json"
-
-
-@dataclass(frozen=True)
-class Work:
-    task: str
-    file: str
-    rows: slice
-
-
-WORK = {
-    "score": Work("score", OUTCOMES, slice(0, 96)),
-    "score-unshared": Work("score", UNSHARED, slice(0, 1000, 40)),
-    "lora": Work("train", OUTCOMES, slice(0, 80)),
-    "lora-unshared": Work("train", OUTCOMES, slice(0, 160, 4)),
-    "beam": Work("beam", OUTCOMES, slice(0, 96)),
-}
+HERE = Path(__file__).parent
+BACKBONE = "HuggingFaceTB/SmolLM2-135M"
+# Every set-up that `setups` tries, and the fastest for each kind of work.
+SETUPS = [{"budget": budget} for budget in [512, 1024]] + [
+    {"budget": budget, "packed": True, "compiled": compiled}
+    for compiled in [False, True]
+    for budget in [512, 1024, 2048]
+]
+SCORING = {"budget": 1024, "packed": True, "compiled": True}
+LORA = {"budget": 1024, "packed": True, "compiled": True}
+FULL = {"budget": 1024, "packed": True, "compiled": True}
+HEADER = (
+    "| Work | Rows | Tokens | prm, tokens/s | PyTorch, tokens/s | Ratio "
+    "| prm, peak GB | PyTorch, peak GB | Largest difference |\n" + "|---" * 9 + "|"
+)
 
 
-@dataclass
-class Result:
-    numbers: list[float]
-    seconds: float
-    peak_bytes: int
-
-
-def read_rows(path: Path) -> list[Any]:
-    text = path.read_text()
-    if path.suffix == ".json":
-        return list(json.loads(text))
-    return [json.loads(line) for line in text.splitlines()]
-
-
-def train_command(prm: Path, rows: Path, out: Path, tuning: str) -> list[object]:
-    settings = [
-        f"model.tuning={tuning}",
-        "data.validation_share=0",
-        "calibrate=None",
-        "training.shuffle=false",
-        f"training.batch_size={BATCH_SIZE}",
-    ]
-    command: list[object] = [prm, "train", "--recipe", "lca-lora.ron", "--json"]
-    return command + ["--data", rows, "--out", out, *(f"--set={s}" for s in settings)]
-
-
-def prm_scores(prm: Path, model: Path, rows: Path) -> Result:
-    process = start(prm, "score", "--model", model, "--input", "-")
-    assert process.stdin and process.stdout
-    # Its answer to one short row shows that the model has loaded.
-    print('{"problem": "1 + 1?", "steps": ["2"]}', file=process.stdin, flush=True)
-    process.stdout.readline()
-    started = time.perf_counter()
-    with process.stdin:
-        process.stdin.write(rows.read_text())
-    lines = [json.loads(line) for line in process.stdout]
-    seconds = time.perf_counter() - started
-    logits = [logit for line in lines for logit in line["step_logits"]]
-    return Result(logits, seconds, finish(process))
-
-
-def compare(prm: Path, name: str, data: Path, scratch: Path) -> bool:
-    work = WORK[name]
-    rows, first, run = scratch / "rows.jsonl", scratch / "first", scratch / "run"
-    keep = ["problem", "steps", "correct"]
-    sample = read_rows(data / work.file)[work.rows]
-    sample = [{key: row[key] for key in keep if key in row} for row in sample]
-    rows.write_text("".join(json.dumps(row) + "\n" for row in sample))
-
-    tuning = "Lora" if work.task == "train" else "Frozen"
-    command = train_command(prm, data / OUTCOMES, first, tuning)
-    finish(start(*command, "--max-updates", 0))
-    rates = []
-    rounds = [sample]
-    if work.task == "score":
-        ours = prm_scores(prm, first / "model", rows)
-    elif work.task == "beam":
-        searched = beam.search(prm, first / "model", sample, scratch / "found.jsonl")
-        rounds = searched.rounds
-        sample = [row for prefixes in rounds for row in prefixes]
-        logits = {tuple(row["steps"]): row["step_logits"] for row in searched.found}
-        numbers = [x for row in rounds[-1] for x in logits[tuple(row["steps"])]]
-        ours = Result(numbers, searched.scoring_seconds, searched.peak_bytes)
-    else:
-        peak = finish(start(*train_command(prm, rows, run, tuning)))
-        updates = read_rows(run / "metrics.jsonl")
-        rates = [update["rate"] for update in updates]
-        seconds = sum(update["seconds"] for update in updates)
-        ours = Result([update["loss"] for update in updates], seconds, peak)
-
-    job = {
-        "model": str(first / "model"),
-        "rounds": rounds,
-        "rates": rates,
-        "batch_size": BATCH_SIZE,
-        "budget": TORCH_TOKENS[work.task],
+def on_real_data(prm: Path, data: Path) -> dict[str, Callable[[], Work]]:
+    outcomes = samples.solutions(data / "gsm8k-outcomes/train.jsonl")
+    math = samples.solutions(data / "processbench/math.json")
+    rated = data / "prm800k/phase1_test.jsonl"
+    return {
+        "score": lambda: Work("score", outcomes[:96], SCORING),
+        "score-unshared": lambda: Work("score", math[::40], SCORING),
+        "beam": lambda: Work("beam", outcomes[:96], SCORING),
+        "lora": lambda: Work("train", outcomes[:80], LORA, "Lora", untimed=1),
+        "lora-unshared": lambda: Work(
+            "train", outcomes[:160:4], LORA, "Lora", untimed=1
+        ),
+        "full": lambda: Work("train", outcomes[:48], FULL, "Full", untimed=1),
+        "prism": lambda: Work(
+            "train", samples.sibling_pairs(prm, rated, 64), LORA, "Lora", 64, 4096
+        ),
+        "launch": lambda: Work("launch", outcomes[:1], {}),
     }
-    process = start(sys.executable, Path(__file__).with_name("timed.py"))
-    assert process.stdin and process.stdout
-    with process.stdin:
-        json.dump(job, process.stdin)
-    reply = json.load(process.stdout)
-    theirs = Result(reply["numbers"], reply["seconds"], finish(process))
 
+
+def on_generated_data() -> dict[str, Callable[[], Work]]:
+    rows, setup = samples.generated_solutions(64), {"budget": 4096}
+    return {
+        "score-unshared": lambda: Work("score", rows, setup),
+        "lora-unshared": lambda: Work("train", rows, setup, "Lora", 8, 4096, untimed=4),
+        "prism": lambda: Work(
+            "train", samples.generated_pairs(8), setup, "Lora", 64, 4096, untimed=2
+        ),
+    }
+
+
+def compare(sides: Sides, name: str, work: Work, notes: list[str]) -> bool:
+    """Prints a row of the table, and says whether the two sides agree."""
+    ours, theirs = sides.ours(work), sides.theirs(work)
     gap = max(abs(a - b) for a, b in zip(ours.numbers, theirs.numbers, strict=True))
-    tokens = reply["tokens"]
-    print(
-        f"| {name} | {len(sample)} | {tokens:,} "
-        f"| {tokens / ours.seconds:.0f} | {tokens / theirs.seconds:.0f} "
-        f"| {theirs.seconds / ours.seconds:.2f}x "
-        f"| {ours.peak_bytes / 1e9:.2f} | {theirs.peak_bytes / 1e9:.2f} | {gap:.1e} |",
-        flush=True,
+    tokens, both = sum(theirs.lengths), [ours, theirs]
+    speeds = [
+        f"{tokens / side.seconds:.0f}" if tokens else f"{side.seconds:.2f} s"
+        for side in both
+    ]
+    cells = [name, sum(map(len, work.rounds)) or len(work.rows), f"{tokens:,}", *speeds]
+    cells.append(f"{theirs.seconds / ours.seconds:.2f}x")
+    cells += [*(f"{side.peak_bytes / 1e9:.2f}" for side in both), f"{gap:.1e}"]
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+    if name.endswith("unshared") and sides.device == "cpu":
+        peak = peak_flops(sides.fresh("peak"))
+        needed = flops(sides.model(work.tuning), theirs.lengths, work.task == "train")
+        shares = [f"{needed / side.seconds / peak:.0%}" for side in both]
+        notes.append(f"{name}: {' against '.join(shares)} of {peak / 1e9:.0f} GFLOP/s")
+    in_f32 = 1e-3 if work.task == "train" else 1e-4
+    return gap <= (0.05 if sides.device == "cuda" else in_f32)
+
+
+def flops(model: Path, lengths: list[int], with_lora: bool) -> float:
+    """What the layers' own products and causal attention take. Adapters count as free."""
+    config = json.loads((model / "config.json").read_text())
+    width = config["hidden_size"]
+    keys = width * config["num_key_value_heads"] // config["num_attention_heads"]
+    weights = width * (2 * width + 2 * keys + 3 * config["intermediate_size"])
+    products = 2 * weights * sum(lengths) * (2 if with_lora else 1)
+    attention = sum(2 * width * length**2 for length in lengths) * (
+        3 if with_lora else 1
     )
-    return gap <= TOLERANCE[work.task]
+    return float(config["num_hidden_layers"] * (products + attention))
+
+
+def peak_flops(program: Path) -> float:
+    flags = ["-O3", "-march=native", "-ffp-contract=fast", "-o", str(program)]
+    subprocess.check_call(["cc", *flags, HERE / "peak.c"])
+    cores = [start(program) for _ in range(THREADS)]
+    return sum(float(core.communicate()[0]) for core in cores)
+
+
+def try_setups(sides: Sides, works: dict[str, Callable[[], Work]]) -> None:
+    for name, rows in [("score-unshared", 8), ("lora", 16), ("full", 16)]:
+        work = works[name]()
+        work = replace(work, rows=work.rows[:rows], rates=[0, 0], untimed=0)
+        for setup in SETUPS:
+            result = sides.theirs(replace(work, setup=setup))
+            speed = sum(result.lengths) / result.seconds
+            print(f"{name}, {setup}: {speed:.0f} tokens/s", flush=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prm", type=Path, required=True, help="the prm binary")
-    parser.add_argument("--data", type=Path, required=True, help="the data folder")
-    names = [*WORK, "grading", "reading"]
-    parser.add_argument("rows", nargs="*", help=f"some of {names}; all by default")
+    parser.add_argument("--device", choices=["cpu", "wgpu", "cuda"], default="cpu")
+    parser.add_argument("--data", type=Path, help="the data folder, for SmolLM2-135M")
+    parser.add_argument(
+        "--shape",
+        action="append",
+        choices=["tiny", "0.5B", "1.5B", "7B"],
+        help="without --data: random weights in these shapes, on generated rows",
+    )
+    parser.add_argument("rows", nargs="*", help="all by default, but for `setups`")
     args = parser.parse_args()
-    if unknown := set(args.rows) - set(names):
+    if args.data is None and args.shape is None and args.device == "cpu":
+        parser.error("give --data or --shape")
+
+    works = on_real_data(args.prm, args.data) if args.data else on_generated_data()
+    names = [*works, *(["chains", "grading", "reading"] if args.data else [])]
+    if unknown := set(args.rows) - {*names, *(["setups"] if args.data else [])}:
         parser.error(f"{unknown} is not among {names}")
 
-    print(
-        "| Work | Rows | Tokens | prm, tokens/s | PyTorch, tokens/s | Ratio "
-        "| prm, peak GB | PyTorch, peak GB | Largest difference |\n" + "|---" * 9 + "|"
-    )
-    passed = True
-    for name in args.rows or names:
-        if name == "reading":
-            reading.measure(args.prm)
-            continue
-        if name == "grading":
-            grader = Path(__file__).with_name("grader.py")
-            flags = ["--prm", args.prm, "--data", args.data, "--speed"]
-            passed &= subprocess.call([sys.executable, grader, *flags]) == 0
-            continue
+    print(HEADER)
+    notes: list[str] = []
+    failed = []
+    for shape in [""] if args.data else args.shape or ["0.5B", "1.5B", "7B"]:
         with tempfile.TemporaryDirectory() as scratch:
-            if not compare(args.prm, name, args.data, Path(scratch)):
-                print(f"{name}: the two sides disagree", file=sys.stderr)
-                passed = False
-    return 0 if passed else 1
+            sides = Sides(args.prm, BACKBONE, args.device, Path(scratch))
+            if shape:
+                sides.backbone = f"{scratch}/backbone"
+                finish(start(sys.executable, HERE / "shapes.py", shape, sides.backbone))
+            for name in args.rows or names:
+                if name in works:
+                    label = f"{shape} {name}".strip()
+                    failed += (
+                        [] if compare(sides, label, works[name](), notes) else [label]
+                    )
+                elif name == "chains":
+                    chains.measure(sides, works["score-unshared"]().rows * 2)
+                elif name == "setups":
+                    try_setups(sides, works)
+                elif name == "reading":
+                    reading.measure(args.prm)
+                else:
+                    flags = ["--prm", args.prm, "--data", args.data, "--speed"]
+                    if subprocess.call([sys.executable, HERE / "grader.py", *flags]):
+                        failed.append(name)
+    print("", *notes, sep="\n")
+    if failed:
+        print(f"the two sides disagree on {', '.join(failed)}", file=sys.stderr)
+    return bool(failed)
 
 
 if __name__ == "__main__":

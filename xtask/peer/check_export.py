@@ -62,7 +62,7 @@ def adapter_logits(folder: Path, rows: list[Row]) -> list[list[float]]:
     model = reference.RewardModel(folder)
     # With B still zero, an adapter that failed to load would go unnoticed.
     assert any(w.any() for name, w in model.named_parameters() if "lora_B" in name)
-    return reference.score(model, rows, budget=1000)
+    return reference.score(model, rows)
 
 
 def check(prm: Path, fixtures: Path, scratch: Path) -> dict[str, float]:

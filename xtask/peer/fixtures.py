@@ -134,7 +134,7 @@ def training_losses(prm: Path, out: Path, backbone: str, tuning: str) -> list[fl
             flags += ["--set", "model.tuning=Full"]
         subprocess.run([prm, "train", *map(str, flags)], check=True)
         model = reference.RewardModel(Path(run) / "model")
-    return reference.train(model, ROWS * 5, [0.01] * 10, batch_size=3, budget=1000)
+    return reference.train(model, ROWS * 5, [0.01] * 10, batch_size=3)[0]
 
 
 def main() -> None:

@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 
-THREADS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+THREADS = (
+    len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+)
 
 
 def finish(process: "subprocess.Popen[str]") -> int:

@@ -1,11 +1,13 @@
-"""A reward model and LCA training as a PyTorch user would write them.
+"""A reward model, LCA and PRISM as a PyTorch user would write them.
 
 Nothing here shares code with prm, so it serves both as the check on our numbers and
 as the baseline for our speed.
 """
 
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from peft import PeftModel
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
-from transformers import AutoModel
+from transformers import AttentionInterface, AutoModel
 
 Row = dict[str, Any]
 
@@ -43,34 +45,78 @@ def encode(tokenizer: Tokenizer, row: Row, layout: dict[str, str]) -> Encoded:
     return Encoded(ids, reads)
 
 
+@dataclass(frozen=True)
+class Setup:
+    """The choices that change PyTorch's speed, and not its results."""
+
+    # The most tokens in a batch, with any padding.
+    budget: int = 1000
+    # Rows go end to end in one sequence, with no padding.
+    packed: bool = False
+    # Each layer goes through torch.compile.
+    compiled: bool = False
+    device: str = "cpu"
+
+
+def attend_apart(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
+) -> tuple[Tensor, None]:
+    """Causal attention within each of the rows that a packed sequence holds."""
+    rows = (part.split(options["lengths"].tolist(), 2) for part in (query, key, value))
+    outputs = [
+        torch.nn.functional.scaled_dot_product_attention(
+            *row, is_causal=True, enable_gqa=True
+        ).transpose(1, 2)
+        for row in zip(*rows, strict=True)
+    ]
+    return torch.cat(outputs, 1), None
+
+
+AttentionInterface.register("apart", torch.compiler.disable(attend_apart))
+
+
 class Backbone(torch.nn.Module):
     """Holds the decoder as `model`, where PEFT's tensor names expect it."""
 
-    def __init__(self, name: str, revision: str | None, layers: int) -> None:
+    def __init__(self, base: Row, layers: int, setup: Setup) -> None:
         super().__init__()
+        self.setup = setup
         self.model = AutoModel.from_pretrained(
-            name,
-            revision=revision,
+            base["model"],
+            revision=base["revision"],
             num_hidden_layers=layers,
-            dtype=torch.float32,
-            attn_implementation="sdpa",
+            dtype=torch.bfloat16 if setup.device == "cuda" else torch.float32,
+            attn_implementation="apart" if setup.packed else "sdpa",
         )
+        for layer in self.model.layers if setup.compiled else []:
+            layer.compile(dynamic=True)
 
-    def forward(self, input_ids: Tensor) -> Tensor:
-        # Padding is on the right, where a causal model never sees it. With no mask,
-        # SDPA takes its fastest path.
-        hidden: Tensor = self.model(input_ids, use_cache=False).last_hidden_state
-        return hidden
+    def forward(self, rows: Sequence[Tensor]) -> Sequence[Tensor]:
+        if not self.setup.packed:
+            # Padding is on the right, where a causal model never sees it. With no
+            # mask, SDPA takes its fastest path.
+            ids = torch.nn.utils.rnn.pad_sequence(list(rows), batch_first=True)
+            return list(self.model(ids, use_cache=False).last_hidden_state)
+        lengths = [len(row) for row in rows]
+        positions = torch.cat([torch.arange(length) for length in lengths])
+        output = self.model(
+            torch.cat(list(rows))[None],
+            position_ids=positions.to(self.setup.device)[None],
+            lengths=torch.tensor(lengths),
+            use_cache=False,
+        )
+        return list(output.last_hidden_state[0].split(lengths))
 
 
 class RewardModel(torch.nn.Module):
     """A folder that `prm train` wrote, with a linear head."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, setup: Setup | None = None) -> None:
         super().__init__()
+        self.setup = setup or Setup()
         manifest = json.loads((folder / "prm.json").read_text())
         base = manifest["base"] or {"model": str(folder), "revision": None}
-        backbone: Any = Backbone(base["model"], base["revision"], manifest["layers"])
+        backbone: Any = Backbone(base, manifest["layers"], self.setup)
         if manifest["lora"]:
             backbone = PeftModel.from_pretrained(backbone, folder, is_trainable=True)
         self.backbone = backbone
@@ -80,36 +126,40 @@ class RewardModel(torch.nn.Module):
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         pieces = ["before_problem", "after_problem", "after_step"]
         self.layout = {piece: manifest["layout"][piece] for piece in pieces}
+        self.to(self.setup.device)
 
     def encode(self, rows: Sequence[Row]) -> list[Encoded]:
         return [encode(self.tokenizer, row, self.layout) for row in rows]
 
     def forward(self, batch: Sequence[Encoded]) -> list[Tensor]:
-        ids = [torch.tensor(sequence.ids) for sequence in batch]
-        hidden = self.backbone(torch.nn.utils.rnn.pad_sequence(ids, batch_first=True))
+        ids = [torch.tensor(row.ids, device=self.setup.device) for row in batch]
         return [
-            self.score(hidden[index, sequence.reads]).squeeze(1)
-            for index, sequence in enumerate(batch)
+            self.score(hidden[row.reads].float()).squeeze(1)
+            for hidden, row in zip(self.backbone(ids), batch, strict=True)
         ]
 
+    def batches(self, rows: Sequence[Encoded]) -> Iterator[list[int]]:
+        """Batches of similar length, within the budget."""
+        batch: list[int] = []
+        for index in sorted(range(len(rows)), key=lambda i: len(rows[i].ids)):
+            lengths = [len(rows[i].ids) for i in [*batch, index]]
+            size = sum(lengths) if self.setup.packed else len(lengths) * lengths[-1]
+            if batch and size > self.setup.budget:
+                yield batch
+                batch = []
+            batch.append(index)
+        yield batch
 
-def by_length(sequences: Sequence[Encoded], budget: int) -> Iterator[list[int]]:
-    """Batches of similar length, of at most `budget` tokens with their padding."""
-    batch: list[int] = []
-    for index in sorted(range(len(sequences)), key=lambda i: len(sequences[i].ids)):
-        if batch and (len(batch) + 1) * len(sequences[index].ids) > budget:
-            yield batch
-            batch = []
-        batch.append(index)
-    yield batch
+    def trained(self) -> list[Any]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
 
-def score(model: RewardModel, rows: Sequence[Row], budget: int) -> list[list[float]]:
+def score(model: RewardModel, rows: Sequence[Row]) -> list[list[float]]:
     """Each row's step logits."""
     sequences = model.encode(rows)
     logits: list[list[float]] = [[] for _ in rows]
     with torch.inference_mode():
-        for batch in by_length(sequences, budget):
+        for batch in model.batches(sequences):
             for index, row in zip(
                 batch, model([sequences[i] for i in batch]), strict=True
             ):
@@ -123,33 +173,67 @@ def lca_loss(logits: Tensor, correct: bool, alpha: float = 0.2) -> Tensor:
     return -torch.log(1 - pooled if correct else pooled)
 
 
+def lca(model: RewardModel, rows: Sequence[Row]) -> float:
+    """Backpropagates an update's loss, and gives it."""
+    sequences = model.encode(rows)
+    losses = []
+    for batch in model.batches(sequences):
+        logits = zip(batch, model([sequences[i] for i in batch]), strict=True)
+        terms = [lca_loss(row, rows[index]["correct"]) for index, row in logits]
+        loss = torch.stack(terms).sum() / len(rows)
+        torch.autograd.backward(loss)
+        losses.append(loss.detach())
+    return float(sum(losses))
+
+
+def sides(pair: Row) -> list[tuple[str, ...]]:
+    """A pair's two rows, each as the problem and then the steps."""
+    start = pair["problem"], *pair["prefix"]
+    return [(*start, *pair[side]) for side in ["chosen", "rejected"]]
+
+
+def prism(model: RewardModel, pairs: Sequence[Row]) -> float:
+    """As `lca`, with each distinct row run once, forward and backward.
+
+    The graphs of all one step's siblings would not fit in memory. So the gradient of
+    each one's logit is kept, and weighed once the others' logits are known.
+    """
+    trained, total = model.trained(), 0.0
+    sums = [torch.zeros_like(parameter) for parameter in trained]
+    for _, group in itertools.groupby(pairs, lambda p: (p["problem"], p["prefix"])):
+        compared = [sides(pair) for pair in group]
+        logits, gradients = {}, {}
+        for row in dict.fromkeys(itertools.chain(*compared)):
+            logit = model(model.encode([{"problem": row[0], "steps": row[1:]}]))[0][-1]
+            gradients[row] = torch.autograd.grad(logit, trained)
+            logits[row] = logit.detach().requires_grad_()
+        margins = torch.stack([logits[good] - logits[bad] for good, bad in compared])
+        loss = -torch.nn.functional.logsigmoid(margins).sum() / len(pairs)
+        torch.autograd.backward(loss)
+        for row, logit in logits.items():
+            torch._foreach_add_(sums, gradients[row], alpha=float(logit.grad))
+        total += loss.item()
+    for parameter, gradient in zip(trained, sums, strict=True):
+        parameter.grad = gradient
+    return total
+
+
 def train(
     model: RewardModel,
     rows: Sequence[Row],
     rates: Sequence[float],
     batch_size: int,
-    budget: int,
-) -> list[float]:
-    """One LCA update for each rate, on the rows in order. Gives the losses."""
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    objective: Callable[[RewardModel, Sequence[Row]], float] = lca,
+) -> tuple[list[float], list[float]]:
+    """One update for each rate, on the rows in order. Gives the losses and seconds."""
+    trained = model.trained()
     optimizer = torch.optim.AdamW(trained, fused=True)
-    losses = []
+    losses, times = [], [time.perf_counter()]
     for update, rate in enumerate(rates):
-        examples = rows[update * batch_size : (update + 1) * batch_size]
-        sequences = model.encode(examples)
-        total = 0.0
-        for batch in by_length(sequences, budget):
-            logits = model([sequences[index] for index in batch])
-            terms = [
-                lca_loss(r, examples[i]["correct"])
-                for i, r in zip(batch, logits, strict=True)
-            ]
-            loss = torch.stack(terms).sum() / len(examples)
-            torch.autograd.backward(loss)
-            total += loss.item()
+        losses.append(objective(model, rows[update * batch_size :][:batch_size]))
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimizer.param_groups[0]["lr"] = rate
         optimizer.step()
         optimizer.zero_grad()
-        losses.append(total)
-    return losses
+        times.append(time.perf_counter())
+    return losses, [end - start for start, end in itertools.pairwise(times)]

@@ -7,31 +7,55 @@ import json
 import sys
 import time
 from pathlib import Path
+from typing import Any
+
+import torch
 
 import reference
+from reference import RewardModel, Row
+
+
+def score(model: RewardModel, rounds: list[list[Row]]) -> dict[str, Any]:
+    # The first passes compile, touch every weight and start the threads.
+    for rows in [rounds[0][:1], rounds[0][:4]]:
+        reference.score(model, rows)
+    torch.compiler.set_stance("fail_on_recompile")
+    started = time.perf_counter()
+    # A search must have one round's scores before it can ask for the next.
+    for rows in rounds:
+        logits = reference.score(model, rows)
+    seconds = [time.perf_counter() - started]
+    lengths = [len(row.ids) for rows in rounds for row in model.encode(rows)]
+    numbers = [logit for row in logits for logit in row]
+    return {"numbers": numbers, "seconds": seconds, "lengths": [lengths]}
+
+
+def train(model: RewardModel, job: dict[str, Any]) -> dict[str, Any]:
+    (rows,), size = job["rounds"], job["batch_size"]
+    is_pairs = "chosen" in rows[0]
+    objective = reference.prism if is_pairs else reference.lca
+    # At a rate of 0, an update warms up and changes nothing.
+    reference.train(model, rows, [0, 0], 2, objective)
+    torch.compiler.set_stance("fail_on_recompile")
+    losses, seconds = reference.train(model, rows, job["rates"], size, objective)
+
+    updates = [rows[start:][:size] for start in range(0, len(rows), size)]
+    if is_pairs:
+        distinct = [{s for pair in it for s in reference.sides(pair)} for it in updates]
+        updates = [[{"problem": s[0], "steps": s[1:]} for s in it] for it in distinct]
+    lengths = [[len(row.ids) for row in model.encode(update)] for update in updates]
+    return {"numbers": losses, "seconds": seconds, "lengths": lengths}
 
 
 def main() -> None:
     job = json.load(sys.stdin)
-    model = reference.RewardModel(Path(job["model"]))
-    rows = [row for prefixes in job["rounds"] for row in prefixes]
-    # The first pass touches every weight and starts the threads, which is start-up.
-    reference.score(model, rows[:1], job["budget"])
-
-    started = time.perf_counter()
-    if job["rates"]:
-        numbers = reference.train(
-            model, rows, job["rates"], job["batch_size"], job["budget"]
-        )
+    model = RewardModel(Path(job["model"]), reference.Setup(**job["setup"]))
+    if job["task"] == "launch":
+        print(reference.score(model, job["rounds"][0]), flush=True)
+    elif job["task"] == "train":
+        json.dump(train(model, job), sys.stdout)
     else:
-        # A search must have one round's scores before it can ask for the next.
-        for prefixes in job["rounds"]:
-            logits = reference.score(model, prefixes, job["budget"])
-        numbers = [logit for row in logits for logit in row]
-    seconds = time.perf_counter() - started
-
-    tokens = sum(len(sequence.ids) for sequence in model.encode(rows))
-    json.dump({"numbers": numbers, "seconds": seconds, "tokens": tokens}, sys.stdout)
+        json.dump(score(model, job["rounds"]), sys.stdout)
 
 
 if __name__ == "__main__":

@@ -33,8 +33,17 @@ fn run() -> Result<ExitCode> {
         args.split_first().map_or((None, &[][..]), |(task, args)| (task.to_str(), args));
     let mut command = match task {
         Some("train") => with(Command::new(build_prm(&features)?), ["train"]),
-        Some("test") => with(with(cargo("test"), ["--workspace"]), &features),
-        Some("bench") => peer(environment()?, "bench.py", &features)?,
+        // Without `autotune`, which takes minutes on a software adapter.
+        Some("test") => with(
+            with(cargo("test"), ["--workspace", "--no-default-features", "--features=cli"]),
+            &features,
+        ),
+        Some("bench") => {
+            let is_built =
+                |device: &&str| features.iter().any(|it| it.to_string_lossy().contains(device));
+            let device = ["cuda", "wgpu"].into_iter().find(is_built).unwrap_or("cpu");
+            with(peer(environment()?, "bench.py", &features)?, ["--device", device])
+        }
         Some("check-data") => with(peer("python3".into(), "check_data.py", &features)?, ["--data"]),
         Some("reproduce") => {
             return reproduce::run(args, || build_prm(&features)).map(|()| ExitCode::SUCCESS);

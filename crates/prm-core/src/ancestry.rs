@@ -42,6 +42,17 @@ impl Ancestry {
         Self { resumed: Some(resumed), ..self }
     }
 
+    /// With tokens that stand alone added, up to `len` in all.
+    pub(crate) fn padded(&self, len: usize) -> Self {
+        let mut parents = self.parents.clone();
+        parents.resize(len, None);
+        Self::new(parents)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.parents.len()
+    }
+
     pub(crate) fn is_resumed(&self) -> bool {
         self.resumed.is_some()
     }
@@ -60,7 +71,7 @@ impl Ancestry {
     pub(crate) fn queries(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
         match &self.resumed {
             Some(resumed) => Either::Left(resumed.queries.iter().copied()),
-            None => Either::Right(0..self.parents.len()),
+            None => Either::Right(0..self.len()),
         }
     }
 

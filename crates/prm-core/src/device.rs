@@ -52,18 +52,23 @@ pub enum Device {
     Cpu,
     /// The best adapter that Vulkan or Metal offers.
     Wgpu,
-    /// The NVIDIA GPU with this index.
+    /// The NVIDIA GPU with this index. If none is named, it is `LOCAL_RANK` or 0.
     Cuda(usize),
 }
 
 impl Default for Device {
     fn default() -> Self {
         match (cfg!(feature = "cuda"), cfg!(feature = "wgpu")) {
-            (true, _) => Self::Cuda(0),
+            (true, _) => Self::Cuda(local_rank()),
             (_, true) => Self::Wgpu,
             _ => Self::Cpu,
         }
     }
+}
+
+/// Launchers tell each process on a machine which GPU is its own.
+fn local_rank() -> usize {
+    std::env::var("LOCAL_RANK").ok().and_then(|rank| rank.parse().ok()).unwrap_or(0)
 }
 
 impl Device {
@@ -132,7 +137,7 @@ impl FromStr for Device {
         match text.to_lowercase().as_str() {
             "cpu" => Ok(Self::Cpu),
             "wgpu" => Ok(Self::Wgpu),
-            "cuda" => Ok(Self::Cuda(0)),
+            "cuda" => Ok(Self::Cuda(local_rank())),
             other => other
                 .strip_prefix("cuda:")
                 .and_then(|n| n.parse().ok())

@@ -1,12 +1,14 @@
 //! A batch as a prefix tree: sequences that begin alike share their first tokens.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::Sequence;
 use crate::ancestry::Ancestry;
+use crate::{FusedOps, Sequence};
 
 /// Sequences merged into prefix trees, packed depth first with no padding.
 ///
@@ -46,6 +48,37 @@ impl Forest {
         self.ids.len()
     }
 
+    /// On a GPU, pads the forest to one of eight sizes in each octave, so that buffers and tuned
+    /// kernels are used again. A resumed forest stays as it is, since its tokens go into a store.
+    pub(crate) fn bucketed<B: FusedOps>(&self) -> Cow<'_, Self> {
+        if !B::BUCKETS_SHAPES || self.ancestry.is_resumed() {
+            return Cow::Borrowed(self);
+        }
+        let mut ids = self.ids.clone();
+        ids.resize(bucket(ids.len()), 0);
+        let ancestry = Arc::new(self.ancestry.padded(ids.len()));
+        Cow::Owned(Self { ids, ancestry, reads: self.reads.clone() })
+    }
+
+    /// Deals examples to so many workers, each problem's tree whole, and evenly by tokens.
+    pub fn deal(examples: &[&[Sequence]], workers: usize) -> Vec<Vec<usize>> {
+        let problem = |&index: &usize| {
+            examples[index].first().and_then(|it| it.ids().get(..=*it.reads().first()?))
+        };
+        let trees = (0..examples.len()).into_group_map_by(problem).into_values().map(|tree| {
+            let sequences = tree.iter().flat_map(|&index| examples[index]).collect_vec();
+            (Reverse(Self::new(&sequences).tokens()), tree)
+        });
+        let mut hands = vec![(0, Vec::new()); workers];
+        for (Reverse(tokens), tree) in trees.sorted() {
+            if let Some((load, hand)) = hands.iter_mut().min_by_key(|(load, _)| *load) {
+                *load += tokens;
+                hand.extend(tree);
+            }
+        }
+        hands.into_iter().map(|(_, hand)| hand).collect()
+    }
+
     /// Deals examples into batches whose forests hold at most `budget` tokens, and returns each
     /// batch's indices.
     ///
@@ -74,6 +107,10 @@ impl Forest {
         }
         batches
     }
+}
+
+fn bucket(tokens: usize) -> usize {
+    tokens.next_multiple_of((tokens.next_power_of_two() / 16).max(16))
 }
 
 /// Fills a batch from `start`. Once it is half full, it ends where the least must be repeated.
@@ -133,6 +170,22 @@ mod tests {
         let examples = examples.each_ref().map(|example| &example[..]);
         assert_eq!(Forest::pack(&examples, 8), [vec![0, 1, 2]]);
         assert_eq!(Forest::pack(&examples, 7), [vec![0, 1], vec![2]]);
+    }
+
+    #[test]
+    fn buckets_are_few_and_waste_little() {
+        assert_eq!((1025..=2048).map(bucket).dedup().count(), 8);
+        assert_eq!([1, 17, 1024, 1025].map(bucket), [16, 32, 1024, 1152]);
+    }
+
+    /// The trees have 5, 4 and 2 tokens.
+    #[test]
+    fn whole_trees_are_dealt_largest_first_to_whoever_has_least() {
+        let examples =
+            [&[1, 2, 3][..], &[7, 7], &[4, 4, 4, 4], &[1, 5, 6]].map(|it| [sequence(it)]);
+        let examples = examples.each_ref().map(|example| &example[..]);
+        assert_eq!(Forest::deal(&examples, 2), [vec![0, 3], vec![2, 1]]);
+        assert_eq!(Forest::deal(&examples[..1], 2), [vec![0], vec![]]);
     }
 
     proptest! {

@@ -13,8 +13,8 @@ mod error;
 mod files;
 mod forest;
 mod kernels;
-
 pub mod loss;
+mod memory;
 mod model;
 mod next_token;
 mod nn;
@@ -34,7 +34,7 @@ pub use error::ModelError;
 pub use files::{Location, ModelFiles, RandomBackbone, Threshold};
 pub use forest::Forest;
 pub use kernels::tune_process;
-
+pub use memory::{Memory, Workload};
 pub use model::{
     Draw, Dtype, Ending, Generator, LanguageModel, LoadOptions, Reply, RewardModel, Tuning,
 };

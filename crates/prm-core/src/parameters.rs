@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::ModelError;
 use crate::files::{Weights, normal, write_safetensors};
+pub use crate::kernels::adam::AdamStep;
 use crate::tensors::from_values;
 
 /// One flat tensor for each trained parameter: its values, its gradient, or a moment of that.

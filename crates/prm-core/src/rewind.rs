@@ -46,7 +46,7 @@ impl<B: TrainingOps> Rewind<B> {
         if activations == Activations::Keep || last == 0 {
             return (decoder.forward(&forest, &mut []), Self(None));
         }
-        let untracked = decoder.valid();
+        let (untracked, forest) = (decoder.valid(), forest.bucketed::<B>().into_owned());
         let rotation = untracked.rotation(&forest);
         let (mut stream, mut inputs) = (untracked.embed(&forest), Vec::new());
         for index in 0..last {

@@ -86,6 +86,9 @@ pub enum Error {
         /// What was not finite.
         what: &'static str,
     },
+    /// Another process of the run has failed, is late, or does not fit this one.
+    #[error("{0}\n  to go on from the last checkpoint, start every rank again with --resume")]
+    Team(String),
     /// The observer asked to stop. A training run has saved a checkpoint.
     #[error("interrupted")]
     Interrupted,

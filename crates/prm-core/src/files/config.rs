@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{read_json, write_json};
-use crate::ModelError;
 use crate::nn::{DecoderConfig, LayerConfig, Rope};
+use crate::{Dtype, ModelError};
 
 const FILE: &str = "config.json";
 /// More than any model has. It keeps a damaged number from asking for endless memory.
@@ -54,6 +54,12 @@ impl ConfigFile {
 
     pub fn ties_embeddings(&self) -> Result<bool, ModelError> {
         Ok(self.get("tie_word_embeddings")?.unwrap_or(false))
+    }
+
+    /// The type that it says the weights are stored in.
+    pub fn dtype(&self) -> Dtype {
+        let name = ["dtype", "torch_dtype"].into_iter().find_map(|key| self.settings.get(key));
+        name.and_then(|name| name.as_str()?.parse().ok()).unwrap_or(Dtype::F32)
     }
 
     /// Whether the name of its class in transformers ends so.

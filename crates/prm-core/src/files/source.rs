@@ -11,7 +11,7 @@ use rand_distr::StandardNormal;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Weights;
-use crate::ModelError;
+use crate::{FusedOps, ModelError};
 
 #[derive(Clone, Copy)]
 enum Origin<'a> {
@@ -33,7 +33,7 @@ pub struct Source<'a, B: Backend> {
     device: &'a B::Device,
 }
 
-impl<'a, B: Backend> Source<'a, B> {
+impl<'a, B: FusedOps> Source<'a, B> {
     pub fn stored(
         weights: &'a Weights,
         prefix: &str,
@@ -45,6 +45,14 @@ impl<'a, B: Backend> Source<'a, B> {
 
     pub fn random(seed: u64, device: &'a B::Device) -> Self {
         Self { origin: Origin::Random { seed, deviation: 0.0 }, path: String::new(), device }
+    }
+
+    /// The type for activations: on a GPU, that of the matrices.
+    pub fn precision(&self) -> DType {
+        match self.origin {
+            Origin::Stored { dtype: Some(dtype), .. } if !B::WIDENS_WEIGHTS => dtype,
+            _ => DType::F32,
+        }
     }
 
     pub fn at(&self, name: impl Display) -> Self {

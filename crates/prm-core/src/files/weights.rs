@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,7 +25,7 @@ const FLOATS: [(Dtype, DType); 3] =
     [(Dtype::F32, DType::F32), (Dtype::F16, DType::F16), (Dtype::BF16, DType::BF16)];
 
 enum Place {
-    Mapped(Arc<Mmap>, Range<usize>),
+    Bytes(Arc<fs_err::File>, Range<usize>),
     /// The tensor's index in the file.
     Pickled(Arc<ParsedPth>, usize),
 }
@@ -36,7 +37,8 @@ struct Entry {
     place: Place,
 }
 
-/// The tensors of one or more memory-mapped files, by name.
+/// The tensors of one or more files, by name. Each is read when it is asked for, so a model
+/// streams to its device a tensor at a time.
 pub struct Weights {
     pub path: PathBuf,
     entries: BTreeMap<String, Entry>,
@@ -54,7 +56,10 @@ impl Weights {
                 return Self::open(&single);
             } else if index.exists() {
                 let names = read_json::<Index>(&index)?.weight_map.into_values();
-                return Self::map(folder, names.map(|it| folder.join(it)).collect::<BTreeSet<_>>());
+                return Self::of_files(
+                    folder,
+                    names.map(|it| folder.join(it)).collect::<BTreeSet<_>>(),
+                );
             }
         }
         let cause =
@@ -63,14 +68,14 @@ impl Weights {
     }
 
     pub fn open(path: &Path) -> Result<Self, ModelError> {
-        Self::map(path, [path.to_owned()])
+        Self::of_files(path, [path.to_owned()])
     }
 
-    fn map(path: &Path, files: impl IntoIterator<Item = PathBuf>) -> Result<Self, ModelError> {
+    fn of_files(path: &Path, files: impl IntoIterator<Item = PathBuf>) -> Result<Self, ModelError> {
         let mut entries = BTreeMap::new();
         for file in files {
             let is_pickle = file.extension().is_some_and(|extension| extension == "bin");
-            entries.extend(if is_pickle { pickled(&file)? } else { mapped(&file)? });
+            entries.extend(if is_pickle { pickled(&file)? } else { listed(&file)? });
         }
         Ok(Self { path: path.to_owned(), entries })
     }
@@ -81,6 +86,10 @@ impl Weights {
 
     pub fn shape(&self, name: &str) -> Option<&[usize]> {
         Some(&self.entries.get(name)?.shape)
+    }
+
+    pub fn is_bf16(&self) -> bool {
+        self.entries.values().any(|entry| entry.dtype == Some(DType::BF16))
     }
 
     /// A copy of a tensor, in the type that it is stored in.
@@ -109,7 +118,12 @@ impl Weights {
 
     fn bytes<'a>(&self, entry: &'a Entry) -> Result<Cow<'a, [u8]>, ModelError> {
         match &entry.place {
-            Place::Mapped(file, bytes) => Ok(file[bytes.clone()].into()),
+            Place::Bytes(file, range) => {
+                let (mut file, mut bytes) = (&**file, vec![0; range.len()]);
+                file.seek(SeekFrom::Start(range.start as u64))?;
+                file.read_exact(&mut bytes)?;
+                Ok(bytes.into())
+            }
             Place::Pickled(file, index) => {
                 let mut all = file.tensors().map_err(|cause| damaged(&self.path, cause))?;
                 Ok(all.swap_remove(*index).data)
@@ -122,20 +136,18 @@ fn damaged(path: &Path, cause: impl Display) -> ModelError {
     ModelError::file(path, format!("is cut short or damaged ({cause})"))
 }
 
-fn mapped(path: &Path) -> Result<Vec<(String, Entry)>, ModelError> {
-    // SAFETY: the map is only read, and only while loading. Like every loader of these files, this
-    // trusts that nobody rewrites one meanwhile.
+fn listed(path: &Path) -> Result<Vec<(String, Entry)>, ModelError> {
+    let file = Arc::new(fs_err::File::open(path)?);
+    // SAFETY: only the header is read through the map, and at once. The parser wants the whole file
+    // in order to check its length.
     #[allow(unsafe_code)]
-    let file = Arc::new(unsafe { Mmap::map(fs_err::File::open(path)?.file())? });
-    let (header, metadata) = SafeTensors::read_metadata(&file).map_err(|it| damaged(path, it))?;
+    let map = unsafe { Mmap::map(file.file())? };
+    let (header, metadata) = SafeTensors::read_metadata(&map).map_err(|it| damaged(path, it))?;
     let start = size_of::<u64>() + header;
     let entries = metadata.tensors().into_iter().map(|(name, info)| {
         let dtype = FLOATS.iter().find(|(stored, _)| *stored == info.dtype).map(|it| it.1);
         let bytes = start + info.data_offsets.0..start + info.data_offsets.1;
-        (
-            name,
-            Entry { dtype, shape: info.shape.clone(), place: Place::Mapped(file.clone(), bytes) },
-        )
+        (name, Entry { dtype, shape: info.shape.clone(), place: Place::Bytes(file.clone(), bytes) })
     });
     Ok(entries.collect())
 }

@@ -3,40 +3,31 @@
 use itertools::iproduct;
 use rayon::prelude::*;
 
-use super::matrix::{Matrix, Widen, even_ranges};
+use super::matrix::{Matrix, Product, Widen, even_ranges};
 use super::rows::fill_rows;
 use super::tile::{self, Target};
 
 /// Below this many multiplications, waking another thread costs more than it saves.
 const SHARED_FROM: usize = 1 << 19;
 
-/// `left · right`, row by row.
-pub fn product<T: Widen>(left: Matrix, right: Matrix<T>) -> Vec<f32> {
-    let len = left.rows * right.columns;
-    let mut out = Vec::with_capacity(len);
+/// The product, row by row.
+pub fn multiply<T: Widen>(product: Product<T>) -> Vec<f32> {
+    let mut out = Vec::with_capacity(product.len());
     // SAFETY: there is room for the whole product, and all of it is written before it is exposed.
     unsafe {
-        share_out(
-            Target { start: out.as_mut_ptr(), stride: right.columns, add: false },
-            left,
-            right,
-        );
-        out.set_len(len);
+        let stride = product.right.columns;
+        share_out(Target { start: out.as_mut_ptr(), stride, add: false }, product);
+        out.set_len(product.len());
     }
     out
 }
 
-/// `out += left · right`.
-pub fn add_product<T: Widen>(out: &mut [f32], left: Matrix, right: Matrix<T>) {
-    assert_eq!(out.len(), left.rows * right.columns);
+/// `out += product`.
+pub fn add_product<T: Widen>(out: &mut [f32], product: Product<T>) {
+    assert_eq!(out.len(), product.len());
+    let target = Target { start: out.as_mut_ptr(), stride: product.right.columns, add: true };
     // SAFETY: `out` is exclusive, initialised and of the product's size.
-    unsafe {
-        share_out(
-            Target { start: out.as_mut_ptr(), stride: right.columns, add: true },
-            left,
-            right,
-        );
-    }
+    unsafe { share_out(target, product) }
 }
 
 /// `out = left · right` on the calling thread, reusing `out`'s memory.
@@ -44,24 +35,26 @@ pub(super) fn product_into(out: &mut Vec<f32>, left: Matrix, right: Matrix) {
     let len = left.rows * right.columns;
     out.clear();
     out.reserve(len);
-    // SAFETY: as in `product`.
+    // SAFETY: as in `multiply`.
     unsafe {
         let target = Target { start: out.as_mut_ptr(), stride: right.columns, add: false };
-        tile::multiply(target, left, right);
+        tile::multiply(target, left.times(right));
         out.set_len(len);
     }
 }
 
 /// # Safety
 /// As for [`tile::multiply`].
-unsafe fn share_out<T: Widen>(target: Target, left: Matrix, right: Matrix<T>) {
+unsafe fn share_out<T: Widen>(target: Target, product: Product<T>) {
+    let Product { left, right, .. } = product;
     // A transposed operand is swept once for each block of columns, so copying it first pays.
     let copy = (left.column_stride != 1 && right.columns > 128).then(|| row_major(left));
     let left = copy.as_ref().map_or(left, |copy| Matrix::new(copy, left.columns));
+    let product = Product { left, ..product };
 
     if left.rows * left.columns * right.columns < SHARED_FROM {
         // SAFETY: passed on from the caller.
-        return unsafe { tile::multiply(target, left, right) };
+        return unsafe { tile::multiply(target, product) };
     }
     let threads = rayon::current_num_threads();
     let columns = even_ranges(right.columns, tile::block_columns(right.rows), 16);
@@ -77,10 +70,8 @@ unsafe fn share_out<T: Widen>(target: Target, left: Matrix, right: Matrix<T>) {
     let blocks: Vec<_> = iproduct!(rows, columns).collect();
     blocks.into_par_iter().with_max_len(1).for_each(|(rows, columns)| {
         let target = target.at(rows.start, columns.start);
-        let (left, right) =
-            (left.block(rows, 0..left.columns), right.block(0..right.rows, columns));
         // SAFETY: the blocks are disjoint parts of the caller's target.
-        unsafe { tile::multiply(target, left, right) };
+        unsafe { tile::multiply(target, product.block(rows, columns)) };
     });
 }
 
@@ -135,10 +126,15 @@ mod tests {
                 .map(|(i, j)| (0..depth).map(|k| term(i, j, k)).sum())
                 .collect();
 
-            let mut out = product(left, right);
+            let mut out = multiply(left.times(right));
             prop_assert_eq!(&out, &expected);
-            add_product(&mut out, left, right);
-            prop_assert!(out.iter().zip(&expected).all(|(twice, once)| *twice == 2.0 * once));
+            // A second product of one term adds `i · j`.
+            let counts: Vec<f32> = (0..200u8).map(f32::from).collect();
+            let plus = [Matrix::new(&counts[..rows], 1), Matrix::new(&counts[..columns], columns)];
+            add_product(&mut out, Product { left, right, plus: Some(plus) });
+            let twice = iproduct!(0..rows, 0..columns).zip(expected);
+            let twice: Vec<f32> = twice.map(|((i, j), once)| 2.0 * once + (i * j) as f32).collect();
+            prop_assert_eq!(out, twice);
         }
     }
 }

@@ -66,13 +66,47 @@ impl<'a, T> Matrix<'a, T> {
     }
 }
 
-/// Cuts `0..total` into the fewest ranges of at most `most`, as evenly as multiples of `unit` allow.
+/// `left · right`, plus a second product if there is one. With few terms, as an adapter has, that
+/// costs less while the sums are still in registers than in a pass of its own.
+#[derive(Clone, Copy)]
+pub struct Product<'a, T = f32> {
+    pub left: Matrix<'a>,
+    pub right: Matrix<'a, T>,
+    pub plus: Option<[Matrix<'a>; 2]>,
+}
+
+impl<'a> Matrix<'a> {
+    pub fn times<T>(self, right: Matrix<'a, T>) -> Product<'a, T> {
+        Product { left: self, right, plus: None }
+    }
+}
+
+impl<T: Copy> Product<'_, T> {
+    pub(super) fn len(self) -> usize {
+        self.left.rows * self.right.columns
+    }
+
+    pub(super) fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        let plus = self.plus.map(|[left, right]| {
+            [left.block(rows.clone(), 0..left.columns), right.block(0..right.rows, columns.clone())]
+        });
+        let Self { left, right, .. } = self;
+        Self {
+            left: left.block(rows, 0..left.columns),
+            right: right.block(0..right.rows, columns),
+            plus,
+        }
+    }
+}
+
+/// Cuts `0..total` into the fewest ranges of about `most`, as evenly as multiples of `unit` allow.
 pub(super) fn even_ranges(
     total: usize,
     most: usize,
     unit: usize,
 ) -> impl Iterator<Item = Range<usize>> + Clone {
-    let parts = total.div_ceil(most).max(1);
-    let size = total.div_ceil(parts).next_multiple_of(unit).max(1);
-    (0..total).step_by(size).map(move |start| start..total.min(start + size))
+    let units = total.div_ceil(unit);
+    let parts = units.div_ceil(most.div_ceil(unit).max(1));
+    let edge = move |part: usize| total.min((part * units).div_ceil(parts) * unit);
+    (0..parts).map(move |part| edge(part)..edge(part + 1))
 }

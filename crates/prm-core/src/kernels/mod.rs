@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod adam;
 pub mod attention;
 mod decode;
 pub mod likelihood;
@@ -15,8 +16,9 @@ pub mod norm;
 mod process;
 pub mod rotary;
 mod rows;
+pub mod sums;
 pub mod swiglu;
 mod tile;
 
-pub use matrix::{Matrix, Widen};
+pub use matrix::{Matrix, Product, Widen};
 pub use process::tune_process;

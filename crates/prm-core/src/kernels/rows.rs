@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::math::vectorised;
 
 /// The floats that one task writes: enough to pay for a task, few enough to stay in cache.
-const TASK: usize = 16 * 1024;
+pub const TASK: usize = 16 * 1024;
 
 /// Calls `fill(row, out)` for each row, with `out` zeroed. Mark `fill` `#[inline(always)]` to have
 /// it vectorised.

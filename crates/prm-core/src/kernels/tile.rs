@@ -9,7 +9,7 @@ use std::{array, cell::RefCell};
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::matrix::{Matrix, Widen, even_ranges};
+use super::matrix::{Matrix, Product, Widen, even_ranges};
 
 /// The rows of a register tile.
 pub const ROWS: usize = 6;
@@ -19,7 +19,7 @@ const DEPTH: usize = 768;
 const BLOCK: usize = 60 * 1024;
 
 thread_local! {
-    static PACKED: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+    static PACKED: RefCell<[Vec<f32>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
 }
 
 /// Where a product goes: rows `stride` apart, overwritten or added to.
@@ -46,29 +46,28 @@ pub fn block_columns(depth: usize) -> usize {
     (BLOCK / sweep / 16 * 16).min(512)
 }
 
-/// Writes or adds `left · right` to `target`.
+/// Writes or adds the product to `target`.
 ///
 /// # Safety
 /// `target` must be valid for `left.rows` rows of `right.columns` floats that nothing else uses
 /// meanwhile, and those must be initialised if `target.add` is set.
-pub unsafe fn multiply<T: Widen>(target: Target, left: Matrix, right: Matrix<T>) {
-    assert!(left.columns == right.rows && left.columns > 0);
-    PACKED.with_borrow_mut(|packed| Arch::new().dispatch(Product { target, left, right, packed }));
+pub unsafe fn multiply<T: Widen>(target: Target, product: Product<T>) {
+    assert!(product.left.columns == product.right.rows && product.left.columns > 0);
+    PACKED.with_borrow_mut(|packed| Arch::new().dispatch(Task { target, product, packed }));
 }
 
-struct Product<'a, T> {
+struct Task<'a, T> {
     target: Target,
-    left: Matrix<'a>,
-    right: Matrix<'a, T>,
-    packed: &'a mut Vec<f32>,
+    product: Product<'a, T>,
+    packed: &'a mut [Vec<f32>; 2],
 }
 
-impl<T: Widen> WithSimd for Product<'_, T> {
+impl<T: Widen> WithSimd for Task<'_, T> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        if S::REGISTER_COUNT >= 32 && self.right.columns > 2 * S::F32_LANES {
+        if S::REGISTER_COUNT >= 32 && self.product.right.columns > 2 * S::F32_LANES {
             self.run::<S, 4>(simd);
         } else {
             self.run::<S, 2>(simd);
@@ -76,25 +75,36 @@ impl<T: Widen> WithSimd for Product<'_, T> {
     }
 }
 
-impl<T: Widen> Product<'_, T> {
+impl<T: Widen> Task<'_, T> {
     /// Runs with tiles that are `V` vectors wide.
     #[inline(always)]
     fn run<S: Simd, const V: usize>(self, simd: S) {
-        let Self { target, left, right, packed } = self;
-        let width = V * S::F32_LANES;
-        for columns in even_ranges(right.columns, block_columns(right.rows), width) {
+        let Self { target, product, packed: [packed, packed_plus] } = self;
+        let (width, all_rows) = (V * S::F32_LANES, product.left.rows);
+        for columns in even_ranges(product.right.columns, block_columns(product.right.rows), width)
+        {
+            let Product { left, right, mut plus } = product.block(0..all_rows, columns.clone());
             for terms in even_ranges(right.rows, DEPTH, 1) {
                 let target = Target { add: target.add || terms.start > 0, ..target };
-                let panels = pack(right.block(terms.clone(), columns.clone()), width, packed);
-                for row in (0..left.rows).step_by(ROWS) {
-                    let left = left.block(row..left.rows.min(row + ROWS), terms.clone());
-                    let mut column = columns.start;
-                    for panel in panels.chunks_exact(terms.len() * width) {
-                        let sums = sweep::<S, V>(simd, left, panel);
+                let panels = pack(right.block(terms.clone(), 0..right.columns), width, packed);
+                let plus = plus.take().map(
+                    #[inline(always)]
+                    |[left, right]| (left, pack(right, width, packed_plus)),
+                );
+                for row in (0..all_rows).step_by(ROWS) {
+                    let rows = row..all_rows.min(row + ROWS);
+                    let left = left.block(rows.clone(), terms.clone());
+                    let plus = plus.map(|(it, panels)| (it.block(rows, 0..it.columns), panels));
+                    for (index, panel) in panels.chunks_exact(terms.len() * width).enumerate() {
+                        let mut sums = [[simd.splat_f32s(0.0); V]; ROWS];
+                        if let Some((left, panels)) = plus {
+                            sums = sweep(simd, sums, left, &panels[index * width * left.columns..]);
+                        }
+                        let sums = sweep(simd, sums, left, panel);
+                        let column = columns.start + index * width;
                         let kept = width.min(columns.end - column);
                         // SAFETY: this tile lies inside the target that `multiply` was given.
                         unsafe { store(simd, &sums, left.rows, kept, target.at(row, column)) };
-                        column += width;
                     }
                 }
             }
@@ -169,13 +179,17 @@ fn pack_columns<T: Widen>(block: Matrix<T>, width: usize, panels: &mut [f32]) {
     }
 }
 
-/// Multiplies up to six rows by one panel. Missing rows repeat the last one.
+/// Adds the product of up to six rows and one panel. Missing rows repeat the last one.
 #[inline(always)]
-fn sweep<S: Simd, const V: usize>(simd: S, left: Matrix, panel: &[f32]) -> [[S::f32s; V]; ROWS] {
+fn sweep<S: Simd, const V: usize>(
+    simd: S,
+    mut sums: [[S::f32s; V]; ROWS],
+    left: Matrix,
+    panel: &[f32],
+) -> [[S::f32s; V]; ROWS] {
     let rows: [*const f32; ROWS] =
         array::from_fn(|row| left.data[row.min(left.rows - 1) * left.row_stride..].as_ptr());
     let (panel, _) = S::as_simd_f32s(panel).0.as_chunks::<V>();
-    let mut sums = [[simd.splat_f32s(0.0); V]; ROWS];
     let mut offset = 0;
     let (unrolled, rest) = panel[..left.columns].as_chunks::<4>();
     // SAFETY: `offset` is that of a column of `left`, whose indices all lie in its data.
@@ -257,7 +271,7 @@ mod tests {
     /// Machines with 32 vector registers use the wide tile, and old ones no vectors at all.
     #[test]
     fn every_tile_shape_gives_the_same_product() {
-        struct Wide<'a>(Product<'a, f32>);
+        struct Wide<'a>(Task<'a, f32>);
         impl WithSimd for Wide<'_> {
             type Output = ();
             fn with_simd<S: Simd>(self, simd: S) {
@@ -274,11 +288,10 @@ mod tests {
 
         for arch in [Arch::new(), Arch::Scalar] {
             let mut out = vec![f32::NAN; rows * columns];
-            arch.dispatch(Wide(Product {
+            arch.dispatch(Wide(Task {
                 target: Target { start: out.as_mut_ptr(), stride: columns, add: false },
-                left: Matrix::new(&left, depth),
-                right: Matrix::new(&right, columns),
-                packed: &mut Vec::new(),
+                product: Matrix::new(&left, depth).times(Matrix::new(&right, columns)),
+                packed: &mut Default::default(),
             }));
             assert_eq!(out, expected);
         }

@@ -122,7 +122,7 @@ impl<B: FusedOps> Generator<B> {
         let ends = std::mem::take(&mut forest.reads);
         forest.reads = ends.iter().copied().sorted().dedup().collect();
         let vectors = self.cache.vectors(&self.model.decoder, &forest);
-        let logits = to_values(B::project(vectors, self.model.head(), None));
+        let logits = to_values(self.model.logits(vectors, self.model.head()));
         let vocabulary = logits.len() / forest.reads.len();
 
         rows.par_iter_mut().zip(ends).try_for_each(|(row, end)| {

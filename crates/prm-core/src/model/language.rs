@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
+use burn::tensor::DType;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
@@ -24,7 +25,7 @@ use crate::{
 };
 
 /// The most logits that are held at once.
-const CHUNK: usize = if cfg!(test) { 1000 } else { 1 << 24 };
+pub const LOGITS_AT_ONCE: usize = if cfg!(test) { 1000 } else { 1 << 24 };
 
 #[derive(Debug)]
 struct Description {
@@ -74,7 +75,7 @@ impl<B: FusedOps> LanguageModel<B> {
         tokenizer_files.check_fit(tokenizer.id_limit(), shape.vocabulary)?;
         let ends = tokenizer.eos().into_iter().chain(end_ids(folder)?).unique().collect();
 
-        let dtype = dtype.on::<B>(device)?;
+        let dtype = dtype.on::<B>(&weights, device)?;
         let source = Source::stored(&weights, "lm_head.", dtype, device);
         let head = || Linear::new(&source, [shape.vocabulary, shape.layer.width], false);
         Ok(Self {
@@ -163,7 +164,7 @@ impl<B: FusedOps> LanguageModel<B> {
         let vectors = self.decoder.forward(&Forest::new(replies), &mut []) / temperature;
         let parts = self.chunks(replies).into_iter().map(|(rows, targets)| {
             let vectors = vectors.clone().narrow(0, rows.start, rows.len());
-            B::log_likelihood(B::project(vectors, self.head(), None), &targets)
+            B::log_likelihood(self.logits(vectors, self.head()), &targets)
         });
         to_values(Tensor::cat(parts.collect(), 0))
     }
@@ -177,11 +178,15 @@ impl<B: FusedOps> LanguageModel<B> {
         self.lm_head.as_ref().map_or_else(|| self.decoder.embeddings(), Linear::weight)
     }
 
+    pub(super) fn logits(&self, vectors: Tensor<B, 2>, head: Tensor<B, 2>) -> Tensor<B, 2> {
+        B::project(vectors.cast(self.decoder.precision), head, None).cast(DType::F32)
+    }
+
     /// The replies' tokens, in runs whose logits fit in a chunk.
     fn chunks(&self, replies: &[&Sequence]) -> Vec<(Range<usize>, Vec<usize>)> {
         let targets = (replies.iter())
             .flat_map(|reply| reply.reads().iter().map(|&read| reply.ids()[read + 1] as usize));
-        let size = CHUNK.div_ceil(self.decoder.config.vocabulary);
+        let size = LOGITS_AT_ONCE.div_ceil(self.decoder.config.vocabulary);
         let chunks = targets.chunks(size);
         let runs = (0..).step_by(size).zip(chunks.into_iter().map(Vec::from_iter));
         runs.map(|(start, targets)| (start..start + targets.len(), targets)).collect()
@@ -208,7 +213,7 @@ impl<B: TrainingOps> LanguageModel<B> {
             let inputs = Tensor::<B, 2>::from_inner(inputs).require_grad();
             let weight = Tensor::<B, 2>::from_inner(head.clone().inner())
                 .set_require_grad(head.is_require_grad());
-            let logits = B::project(inputs.clone(), weight.clone(), None);
+            let logits = self.logits(inputs.clone(), weight.clone());
             let loss = terms(rows, B::log_likelihood(logits, &targets).squeeze_dim(1));
             let mut gradients = loss.backward();
             of_vectors.extend(inputs.grad_remove(&mut gradients));

@@ -19,11 +19,14 @@ use crate::{
     Threshold,
 };
 
-/// The type that frozen weights are held in. Arithmetic and trained parameters are always `f32`.
+/// The type that frozen weights are held in, and on a GPU the activations too.
+///
+/// Trained parameters, norms, softmax and losses are always `f32`, as is all arithmetic on the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Dtype {
-    /// What the model was trained with. Failing that, as stored on the CPU and `f32` on a GPU.
+    /// What the model was trained with. Failing that, as stored; but on a GPU, `f32` unless that
+    /// is bfloat16 and the GPU computes with it.
     #[default]
     Auto,
     /// 32 bits.
@@ -50,10 +53,17 @@ impl FromStr for Dtype {
 
 impl Dtype {
     /// `None` keeps the stored type.
-    pub(super) fn on<B: FusedOps>(self, device: &B::Device) -> Result<Option<DType>, ModelError> {
+    pub(super) fn on<B: FusedOps>(
+        self,
+        weights: &Weights,
+        device: &B::Device,
+    ) -> Result<Option<DType>, ModelError> {
         let dtype = match self {
-            Self::Auto => return Ok((!B::WIDENS_WEIGHTS).then_some(DType::F32)),
-            Self::F32 => DType::F32,
+            Self::Auto if B::WIDENS_WEIGHTS => return Ok(None),
+            Self::Auto if weights.is_bf16() && B::supports_dtype(device, DType::BF16) => {
+                DType::BF16
+            }
+            Self::Auto | Self::F32 => DType::F32,
             Self::Bf16 => DType::BF16,
             Self::F16 => DType::F16,
         };
@@ -153,7 +163,8 @@ impl<B: FusedOps> RewardModel<B> {
             (Dtype::Auto, Some(manifest)) => manifest.dtype,
             (given, _) => given,
         };
-        let mut decoder = stored_decoder(&weights, shape, dtype.on::<B>(device)?, device)?;
+        let mut decoder =
+            stored_decoder(&weights, shape, dtype.on::<B>(&weights, device)?, device)?;
         let lora = manifest.and_then(|manifest| manifest.lora.clone());
         if let Some(lora) = &lora {
             let weights = Weights::open(&folder.join(ADAPTER_WEIGHTS))?;

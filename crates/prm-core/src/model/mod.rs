@@ -13,10 +13,12 @@ use std::sync::Arc;
 
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
+use burn::tensor::DType;
 use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
 pub use generate::{Draw, Ending, Generator, Reply};
+pub(crate) use language::LOGITS_AT_ONCE;
 pub use language::LanguageModel;
 pub use load::{Dtype, LoadOptions};
 pub use tune::Tuning;
@@ -133,9 +135,11 @@ impl<B: FusedOps> RewardModel<B> {
 
     /// A hash of the decoder's settings and weights: equal hashes give equal step vectors.
     pub fn decoder_fingerprint(&self) -> u128 {
+        let Decoder { config, precision, .. } = &self.decoder;
+        let rounding = if *precision == DType::F32 { "" } else { precision.name() };
         fingerprint(
             &self.decoder,
-            &json!([&self.decoder.config, &self.description.lora]).to_string(),
+            &format!("{}{rounding}", json!([config, &self.description.lora])),
         )
     }
 

@@ -10,7 +10,6 @@ use super::norm::RmsNorm;
 use super::{DecoderConfig, KeyValueStore, LayerConfig, LoraConfig, Projection};
 use crate::files::{Source, normal};
 use crate::ops::{AttentionPattern, Rotation};
-
 use crate::tensors::select_rows;
 use crate::{Forest, FusedOps, ModelError};
 
@@ -27,6 +26,9 @@ pub struct Decoder<B: Backend> {
     norm: RmsNorm<B>,
     #[module(skip)]
     pub config: DecoderConfig,
+    /// The type of the activations between the embeddings and the final norm.
+    #[module(skip)]
+    pub precision: DType,
 }
 
 impl<B: FusedOps> Decoder<B> {
@@ -41,6 +43,7 @@ impl<B: FusedOps> Decoder<B> {
             layers: layers.collect::<Result<_, _>>()?,
             norm: RmsNorm::new(&source.at("norm"), layer.width, layer.norm_epsilon)?,
             config,
+            precision: source.precision(),
         })
     }
 
@@ -85,6 +88,7 @@ impl<B: FusedOps> Decoder<B> {
     ///
     /// A resumed forest needs each layer's store, and any other none.
     pub fn forward(&self, forest: &Forest, stores: &mut [KeyValueStore<B>]) -> Tensor<B, 2> {
+        let forest = &*forest.bucketed::<B>();
         let rotation = self.rotation(forest);
         (0..self.layers.len()).fold(self.embed(forest), |stream, index| {
             self.layer(index, stream, (forest, &rotation), stores.get_mut(index))
@@ -93,7 +97,7 @@ impl<B: FusedOps> Decoder<B> {
 
     pub fn embed(&self, forest: &Forest) -> Tensor<B, 2> {
         let ids: Vec<usize> = forest.ids.iter().map(|&id| id as usize).collect();
-        select_rows(self.embeddings(), &ids).cast(DType::F32)
+        select_rows(self.embeddings(), &ids).cast(self.precision)
     }
 
     pub fn rotation(&self, forest: &Forest) -> Rotation<B> {
@@ -112,6 +116,6 @@ impl<B: FusedOps> Decoder<B> {
         let pattern = AttentionPattern { ancestry: forest.ancestry.clone(), head_size, window };
         let only = (index + 1 == self.layers.len()).then_some(forest.reads.as_slice());
         let output = self.layers[index].forward(stream, rotation, &pattern, only, store);
-        if only.is_some() { self.norm.forward(output) } else { output }
+        if only.is_some() { self.norm.forward(output.cast(DType::F32)) } else { output }
     }
 }

@@ -176,12 +176,17 @@ impl<B: FusedOps> Linear<B> {
         input: Tensor<B, 2>,
         residual: Option<Tensor<B, 2>>,
     ) -> Tensor<B, 2> {
-        let mut output = B::project(input.clone(), self.weight.val(), residual);
-        if let Some(Lora { a, b, scale }) = &self.lora {
-            output = B::project(B::project(input, a.val(), None) * *scale, b.val(), Some(output));
-        }
+        let output = match &self.lora {
+            Some(Lora { a, b, scale }) => {
+                B::project_adapted([input, self.weight.val(), a.val(), b.val()], *scale, residual)
+            }
+            None => B::project(input, self.weight.val(), residual),
+        };
         match &self.bias {
-            Some(bias) => output + bias.val().unsqueeze(),
+            Some(bias) => {
+                let bias = bias.val().cast(output.dtype());
+                output + bias.unsqueeze()
+            }
             None => output,
         }
     }

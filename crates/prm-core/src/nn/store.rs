@@ -19,7 +19,8 @@ impl<B: FusedOps> KeyValueStore<B> {
         self.rows += count;
         let extend = |mut store: Tensor<B, 2>, rows: Tensor<B, 2>| {
             if store.dims()[0] < self.rows {
-                let roomier = Tensor::zeros([self.rows + self.rows / 3, width], &rows.device());
+                let shape = [self.rows + self.rows / 3, width];
+                let roomier = Tensor::zeros(shape, (&rows.device(), rows.dtype()));
                 store = B::write_rows(roomier, 0, store);
             }
             B::write_rows(store, start, rows)

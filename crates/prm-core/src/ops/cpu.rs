@@ -8,7 +8,8 @@ use half::{bf16, f16};
 
 use super::{AttentionPattern, FusedOps, Rotation};
 use crate::kernels::attention::Attention;
-use crate::kernels::{Matrix, Widen, likelihood, matmul, norm, rotary, swiglu};
+use crate::kernels::{Matrix, Product, Widen, likelihood, matmul, norm, rotary, sums, swiglu};
+use crate::parameters::AdamStep;
 
 /// A contiguous tensor, which kernels can read as a slice.
 #[derive(Clone)]
@@ -36,12 +37,17 @@ impl Dense {
         self.0
     }
 
-    pub fn into_tensor(self) -> Tensor<Flex, 2> {
+    pub fn into_tensor<const D: usize>(self) -> Tensor<Flex, D> {
         Tensor::from_primitive(TensorPrimitive::Float(self.0))
     }
 
     pub fn values(&self) -> &[f32] {
         self.0.storage()
+    }
+
+    /// This copies values that are shared.
+    pub fn values_mut(&mut self) -> &mut [f32] {
+        self.0.storage_mut()
     }
 
     pub fn dims(&self) -> [usize; 2] {
@@ -60,36 +66,63 @@ pub(super) enum Weight {
     Transposed,
 }
 
-/// `onto + rows · weight`, for a weight of any float type. Adds in place if `onto` is not shared.
+impl Weight {
+    fn of<T: Element + bytemuck::Pod>(self, weight: &Dense) -> Matrix<'_, T> {
+        match self {
+            Self::AsStored => weight.matrix(),
+            Self::Transposed => weight.matrix().transposed(),
+        }
+    }
+}
+
+/// Some rows and the weight that they are multiplied by.
+pub(super) type Factors<'a> = [&'a Dense; 2];
+
+/// `onto + rows · weight`, for a weight of any float type, plus an adapter's like product.
+/// Adds in place if `onto` is not shared.
 pub(super) fn times_weight(
-    rows: &Dense,
-    weight: &Dense,
+    factors: Factors,
+    adapter: Option<Factors>,
     way: Weight,
     onto: Option<Dense>,
 ) -> Dense {
     fn typed<T: Widen + Element + bytemuck::Pod>(
-        rows: &Dense,
-        weight: &Dense,
+        [rows, weight]: Factors,
+        adapter: Option<Factors>,
         way: Weight,
         onto: Option<Dense>,
     ) -> Dense {
-        let (right, columns) = match way {
-            Weight::AsStored => (weight.matrix::<T>(), weight.dims()[1]),
-            Weight::Transposed => (weight.matrix::<T>().transposed(), weight.dims()[0]),
-        };
-        match onto {
-            Some(mut onto) => {
-                matmul::add_product(onto.0.storage_mut(), rows.matrix(), right);
-                onto
-            }
-            None => Dense::new(matmul::product(rows.matrix(), right), [rows.dims()[0], columns]),
+        let plus = adapter.map(|[rows, weight]| [rows.matrix(), way.of(weight)]);
+        let product = Product { left: rows.matrix(), right: way.of::<T>(weight), plus };
+        if let Some(mut onto) = onto {
+            matmul::add_product(onto.values_mut(), product);
+            return onto;
         }
+        let (values, rows) = (matmul::multiply(product), rows.dims()[0]);
+        let columns = values.len() / rows;
+        Dense::new(values, [rows, columns])
     }
-    match weight.0.dtype() {
-        DType::BF16 => typed::<bf16>(rows, weight, way, onto),
-        DType::F16 => typed::<f16>(rows, weight, way, onto),
-        _ => typed::<f32>(rows, weight, way, onto),
+    match factors[1].0.dtype() {
+        DType::BF16 => typed::<bf16>(factors, adapter, way, onto),
+        DType::F16 => typed::<f16>(factors, adapter, way, onto),
+        _ => typed::<f32>(factors, adapter, way, onto),
     }
+}
+
+/// `onto + input · (W + scale · B · A)ᵀ`, and its narrow middle, `scale · input · Aᵀ`.
+pub(super) fn times_adapted(
+    [input, weight, a, b]: [&Dense; 4],
+    scale: f32,
+    onto: Option<Dense>,
+) -> (Dense, Dense) {
+    let narrow = scaled([input, a], scale, Weight::Transposed);
+    (times_weight([input, weight], Some([&narrow, b]), Weight::Transposed, onto), narrow)
+}
+
+pub(super) fn scaled(factors: Factors, scale: f32, way: Weight) -> Dense {
+    let mut product = times_weight(factors, None, way, None);
+    product.values_mut().iter_mut().for_each(|value| *value *= scale);
+    product
 }
 
 pub(super) fn rms_norm(input: &Dense, weight: &Dense, epsilon: f32) -> Dense {
@@ -127,7 +160,16 @@ impl FusedOps for Flex {
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
         let (input, weight) = (Dense::of(input), Dense::of(weight));
-        times_weight(&input, &weight, Weight::Transposed, onto.map(Dense::of)).into_tensor()
+        times_weight([&input, &weight], None, Weight::Transposed, onto.map(Dense::of)).into_tensor()
+    }
+
+    fn project_adapted(
+        operands: [Tensor<Self, 2>; 4],
+        scale: f32,
+        onto: Option<Tensor<Self, 2>>,
+    ) -> Tensor<Self, 2> {
+        let (operands, onto) = (operands.map(Dense::of), onto.map(Dense::of));
+        times_adapted(operands.each_ref(), scale, onto).0.into_tensor()
     }
 
     fn rms_norm(input: Tensor<Self, 2>, weight: Tensor<Self, 1>, epsilon: f32) -> Tensor<Self, 2> {
@@ -158,8 +200,24 @@ impl FusedOps for Flex {
     /// Flex's own `slice_assign` copies the whole store.
     fn write_rows(store: Tensor<Self, 2>, start: usize, rows: Tensor<Self, 2>) -> Tensor<Self, 2> {
         let (mut store, rows) = (Dense::of(store), Dense::of(rows));
-        let place = &mut store.0.storage_mut()[start * rows.dims()[1]..];
+        let place = &mut store.values_mut()[start * rows.dims()[1]..];
         place[..rows.values().len()].copy_from_slice(rows.values());
         store.into_tensor()
+    }
+
+    fn accumulate(sum: Tensor<Self, 1>, term: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        let mut sum = Dense::of(sum);
+        sums::add(sum.values_mut(), Dense::of(term).values());
+        sum.into_tensor()
+    }
+
+    fn sum_of_squares(values: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        Dense::new(vec![sums::squares(Dense::of(values).values())], [1]).into_tensor()
+    }
+
+    fn adam_w(operands: [Tensor<Self, 1>; 4], step: AdamStep) -> [Tensor<Self, 1>; 3] {
+        let [values, mut changed @ ..] = operands.map(Dense::of);
+        step.apply(values.values(), changed.each_mut().map(Dense::values_mut));
+        changed.map(Dense::into_tensor)
     }
 }

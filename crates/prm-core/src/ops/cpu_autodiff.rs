@@ -10,7 +10,7 @@ use burn::prelude::Tensor;
 use burn::tensor::TensorPrimitive;
 use burn::tensor::ops::FloatTensor;
 
-use super::cpu::{self, Dense, Weight, times_weight};
+use super::cpu::{self, Dense, Weight, times_adapted, times_weight};
 use super::{AttentionPattern, FusedOps, Rotation};
 use crate::kernels::{likelihood, matmul, norm, swiglu};
 
@@ -67,10 +67,10 @@ fn primitive<const D: usize>(tensor: Tensor<Cpu, D>) -> FloatTensor<Cpu> {
 fn weight_gradient(grad: &Dense, input: &Dense) -> Dense {
     let (outputs, inputs) = (grad.dims()[1], input.dims()[1]);
     if inputs > 32 || outputs <= inputs {
-        let product = matmul::product::<f32>(grad.matrix().transposed(), input.matrix());
+        let product = matmul::multiply::<f32>(grad.matrix().transposed().times(input.matrix()));
         return Dense::new(product, [outputs, inputs]);
     }
-    Dense::of(weight_gradient(input, grad).into_tensor().transpose())
+    Dense::of(weight_gradient(input, grad).into_tensor::<2>().transpose())
 }
 
 fn linear_pullback(
@@ -81,10 +81,34 @@ fn linear_pullback(
     let (weight, input) = (for_input.then_some(weight), for_weight.then_some(input));
     move |grad| {
         [
-            weight.map(|weight| times_weight(grad, &weight, Weight::AsStored, None)),
+            weight.map(|weight| times_weight([grad, &weight], None, Weight::AsStored, None)),
             input.map(|input| weight_gradient(grad, &input)),
         ]
     }
+}
+
+/// The output of an adapted layer, and the gradients of its input, `W`, `A` and `B`.
+fn adapted(
+    operands: [Dense; 4],
+    scale: f32,
+    onto: Option<Dense>,
+    [for_input, for_weight]: [bool; 2],
+) -> (Dense, impl FnOnce(&Dense) -> [Option<Dense>; 4]) {
+    let (output, narrow) = times_adapted(operands.each_ref(), scale, onto);
+    let [input, weight, a, b] = operands;
+    let pull = move |grad: &Dense| {
+        let of_narrow = cpu::scaled([grad, &b], scale, Weight::AsStored);
+        let through =
+            || times_weight([grad, &weight], Some([&of_narrow, &a]), Weight::AsStored, None);
+        let of_b = weight_gradient(grad, &narrow);
+        [
+            for_input.then(through),
+            for_weight.then(|| weight_gradient(grad, &input)),
+            Some(weight_gradient(&of_narrow, &input)),
+            Some(of_b),
+        ]
+    };
+    (output, pull)
 }
 
 impl FusedOps for Cpu {
@@ -97,17 +121,39 @@ impl FusedOps for Cpu {
     ) -> Tensor<Self, 2> {
         let Some(onto) = onto else {
             return record([input, weight].map(primitive), |[input, weight], tracked| {
-                let output = times_weight(&input, &weight, Weight::Transposed, None);
+                let output = times_weight([&input, &weight], None, Weight::Transposed, None);
                 let pull = linear_pullback(input, weight, tracked);
                 (output, Pullback::new(move |grad| pull(&grad)))
             });
         };
         record([input, weight, onto].map(primitive), |[input, weight, onto], tracked| {
-            let output = times_weight(&input, &weight, Weight::Transposed, Some(onto));
+            let output = times_weight([&input, &weight], None, Weight::Transposed, Some(onto));
             let pull = linear_pullback(input, weight, [tracked[0], tracked[1]]);
             let pullback = Pullback::new(move |grad| {
                 let [input, weight] = pull(&grad);
                 [input, weight, Some(grad)]
+            });
+            (output, pullback)
+        })
+    }
+
+    fn project_adapted(
+        operands: [Tensor<Self, 2>; 4],
+        scale: f32,
+        onto: Option<Tensor<Self, 2>>,
+    ) -> Tensor<Self, 2> {
+        let Some(onto) = onto else {
+            return record(operands.map(primitive), |operands, tracked| {
+                let (output, pull) = adapted(operands, scale, None, [tracked[0], tracked[1]]);
+                (output, Pullback::new(move |grad| pull(&grad)))
+            });
+        };
+        let [input, weight, a, b] = operands;
+        record([input, weight, a, b, onto].map(primitive), |[operands @ .., onto], tracked| {
+            let (output, pull) = adapted(operands, scale, Some(onto), [tracked[0], tracked[1]]);
+            let pullback = Pullback::new(move |grad| {
+                let [input, weight, a, b] = pull(&grad);
+                [input, weight, a, b, Some(grad)]
             });
             (output, pullback)
         })

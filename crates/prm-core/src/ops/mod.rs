@@ -2,6 +2,8 @@
 
 mod cpu;
 mod cpu_autodiff;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod plain;
 #[cfg(test)]
 mod tests;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use burn::prelude::{Backend, Tensor};
 
 use crate::ancestry::Ancestry;
+use crate::parameters::AdamStep;
 
 /// The cosines and sines of each token's rotary angles, both `[tokens, head_size / 2]`.
 #[derive(Clone, Debug)]
@@ -31,12 +34,16 @@ pub struct AttentionPattern {
 /// A Burn backend that can run the decoder.
 ///
 /// Each method defaults to plain Burn operations, which are the reference and run anywhere. The
-/// CPU backend replaces them with fused kernels that have their own backward passes. The methods
-/// are the crate's own business, and may change.
+/// CPU replaces them all with fused kernels that have their own backward passes, and GPUs replace
+/// attention. The methods are the crate's own business, and may change.
 pub trait FusedOps: Backend {
     /// Whether `project` reads 16-bit weights at no extra cost.
     #[doc(hidden)]
     const WIDENS_WEIGHTS: bool = false;
+
+    /// Whether batches are padded to one of a few sizes.
+    #[doc(hidden)]
+    const BUCKETS_SHAPES: bool = false;
 
     /// `onto + input · weightᵀ`. The weight is `[outputs, inputs]`, and may be in 16 bits.
     #[doc(hidden)]
@@ -46,6 +53,16 @@ pub trait FusedOps: Backend {
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
         plain::linear(input, weight, onto)
+    }
+
+    /// As `project`, with the weight `W + scale · B · A`. The operands are the input, `W`, `A` and `B`.
+    #[doc(hidden)]
+    fn project_adapted(
+        operands: [Tensor<Self, 2>; 4],
+        scale: f32,
+        onto: Option<Tensor<Self, 2>>,
+    ) -> Tensor<Self, 2> {
+        plain::adapted(operands, scale, onto)
     }
 
     /// `weight · input / √(mean input² + ε)` over each row.
@@ -87,13 +104,20 @@ pub trait FusedOps: Backend {
         let [count, width] = rows.dims();
         store.slice_assign([start..start + count, 0..width], rows)
     }
-}
 
-#[cfg(feature = "wgpu")]
-impl FusedOps for burn::backend::Wgpu {}
-#[cfg(feature = "wgpu")]
-impl FusedOps for burn::backend::Autodiff<burn::backend::Wgpu> {}
-#[cfg(feature = "cuda")]
-impl FusedOps for burn::backend::Cuda {}
-#[cfg(feature = "cuda")]
-impl FusedOps for burn::backend::Autodiff<burn::backend::Cuda> {}
+    #[doc(hidden)]
+    fn accumulate(sum: Tensor<Self, 1>, term: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        sum + term
+    }
+
+    #[doc(hidden)]
+    fn sum_of_squares(values: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        values.square().sum()
+    }
+
+    /// From the values, the gradient and the two moments, to the new values and moments.
+    #[doc(hidden)]
+    fn adam_w(operands: [Tensor<Self, 1>; 4], step: AdamStep) -> [Tensor<Self, 1>; 3] {
+        plain::adam_w(operands, step)
+    }
+}

@@ -1,10 +1,15 @@
 //! The reference versions, in plain Burn operations.
+//!
+//! Activations may be in 16 bits. Products are then in 16 bits too, and all else is in `f32`.
 
+use burn::optim::{AdamWConfig, AdamWState, AdaptiveMomentumState, SimpleOptimizer};
 use burn::prelude::{Backend, Bool, Tensor, TensorData};
+use burn::tensor::DType;
 use burn::tensor::activation::{log_softmax, silu, softmax};
 use itertools::iproduct;
 
 use super::{AttentionPattern, Rotation};
+use crate::parameters::AdamStep;
 use crate::tensors::{indices, select_rows};
 
 /// Queries go in blocks, since one dense mask over many trees is nearly all waste.
@@ -23,14 +28,33 @@ pub fn linear<B: Backend>(
     }
 }
 
+pub fn adapted<B: Backend>(
+    [input, weight, a, b]: [Tensor<B, 2>; 4],
+    scale: f32,
+    onto: Option<Tensor<B, 2>>,
+) -> Tensor<B, 2> {
+    linear(linear(input.clone(), a, None) * scale, b, Some(linear(input, weight, onto)))
+}
+
+/// Computes in `f32`, and gives the result in the input's type.
+fn widened<B: Backend>(
+    input: Tensor<B, 2>,
+    operation: impl FnOnce(Tensor<B, 2>) -> Tensor<B, 2>,
+) -> Tensor<B, 2> {
+    let dtype = input.dtype();
+    operation(input.cast(DType::F32)).cast(dtype)
+}
+
 pub fn rms_norm<B: Backend>(
     input: Tensor<B, 2>,
     weight: Tensor<B, 1>,
     epsilon: f32,
 ) -> Tensor<B, 2> {
     never_alone(input, |input| {
-        let rms = (input.clone().square().mean_dim(1) + epsilon).sqrt();
-        input / rms * weight.unsqueeze()
+        widened(input, |input| {
+            let rms = (input.clone().square().mean_dim(1) + epsilon).sqrt();
+            input / rms * weight.unsqueeze()
+        })
     })
 }
 
@@ -49,14 +73,16 @@ pub fn rotate<B: Backend>(input: Tensor<B, 2>, rotation: &Rotation<B>) -> Tensor
     let ([tokens, width], [_, half]) = (input.dims(), rotation.cos.dims());
     let [cos, sin] =
         [&rotation.cos, &rotation.sin].map(|table| table.clone().unsqueeze_dim::<3>(1));
-    let heads = input.reshape([tokens, width / (2 * half), 2 * half]);
-    let (x, y) = (heads.clone().narrow(2, 0, half), heads.narrow(2, half, half));
-    let turned = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
-    Tensor::cat(turned, 2).reshape([tokens, width])
+    widened(input, |input| {
+        let heads = input.reshape([tokens, width / (2 * half), 2 * half]);
+        let (x, y) = (heads.clone().narrow(2, 0, half), heads.narrow(2, half, half));
+        let turned = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
+        Tensor::cat(turned, 2).reshape([tokens, width])
+    })
 }
 
 pub fn swiglu<B: Backend>(gate: Tensor<B, 2>, up: Tensor<B, 2>) -> Tensor<B, 2> {
-    silu(gate) * up
+    widened(gate, |gate| silu(gate) * up.cast(DType::F32))
 }
 
 pub fn forest_attention<B: Backend>(
@@ -89,7 +115,8 @@ pub fn forest_attention<B: Backend>(
             [&keys, &values].map(|rows| by_head(select_rows(rows.clone(), &visible)));
         let scores = queries.matmul(keys.transpose()) / (*head_size as f32).sqrt();
         let hidden = hidden.expand(scores.shape());
-        let mixed = softmax(scores.mask_fill(hidden, f32::MIN), 2).matmul(values);
+        let weights = softmax(scores.cast(DType::F32).mask_fill(hidden, f32::MIN), 2);
+        let mixed = weights.cast(values.dtype()).matmul(values);
         let mixed = mixed.reshape([key_heads, block.len(), group * head_size]);
         mixed.swap_dims(0, 1).reshape([block.len(), width])
     });
@@ -99,4 +126,21 @@ pub fn forest_attention<B: Backend>(
 pub fn log_likelihood<B: Backend>(logits: Tensor<B, 2>, targets: &[usize]) -> Tensor<B, 2> {
     let targets = indices::<B>(targets, &logits.device()).unsqueeze_dim(1);
     log_softmax(logits, 1).gather(1, targets)
+}
+
+/// Burn's own AdamW.
+pub fn adam_w<B: Backend>(
+    [values, gradient, first, second]: [Tensor<B, 1>; 4],
+    step: AdamStep,
+) -> [Tensor<B, 1>; 3] {
+    let adam = AdamWConfig::new()
+        .with_beta_1(step.betas.0)
+        .with_beta_2(step.betas.1)
+        .with_epsilon(step.epsilon)
+        .with_weight_decay(step.weight_decay)
+        .build();
+    let state = AdamWState::new(AdaptiveMomentumState::new(step.steps, first, second));
+    let (values, state) = adam.step(step.rate, values, gradient * step.gradient_scale, Some(state));
+    let AdamWState { momentum } = state.expect("AdamW always keeps its moments");
+    [values, momentum.moment_1, momentum.moment_2]
 }

@@ -43,6 +43,26 @@ proptest! {
     }
 
     #[test]
+    fn adapted(rows in 1..30usize, inputs in 1..70usize, outputs in 1..70usize, rank in 1..9usize) {
+        let [x, w, a, b] = [[rows, inputs], [outputs, inputs], [rank, inputs], [outputs, rank]];
+        check([x, w, a, b], |it| Cpu::project_adapted(it, 0.3, None), |it| plain::adapted(it, 0.3, None));
+        check(
+            [x, w, a, b, [rows, outputs]],
+            |[it @ .., onto]| Cpu::project_adapted(it, 0.3, Some(onto)),
+            |[it @ .., onto]| plain::adapted(it, 0.3, Some(onto)),
+        );
+    }
+
+    #[test]
+    fn adam_w(len in 1..40_000usize, steps in 0..50usize) {
+        let mut operands: [Tensor<Flex, 1>; 4] = array::from_fn(|i| noise([1, len], i as u64).reshape([len]));
+        operands[3] = operands[3].clone().abs();
+        let step = AdamStep { steps, rate: 0.1, betas: (0.9, 0.98), epsilon: 0.01, weight_decay: 0.2, gradient_scale: 0.7 };
+        let all = |tensors: [Tensor<Flex, 1>; 3]| tensors.map(values).concat();
+        assert_close(&all(Flex::adam_w(operands.clone(), step)), &all(plain::adam_w(operands, step)), 1e-5);
+    }
+
+    #[test]
     fn rms_norm(rows in 1..150usize, width in 2..70usize) {
         check(
             [[rows, width], [1, width]],

@@ -54,7 +54,6 @@ impl State {
 #[derive(Serialize, Deserialize)]
 struct StateFile {
     format_version: u32,
-
     optimizer_steps: usize,
     state: State,
 }
@@ -81,7 +80,6 @@ impl Checkpoints {
             }
             let file = StateFile {
                 format_version: VERSION,
-
                 optimizer_steps: moments.steps,
                 state: state.clone(),
             };
@@ -118,8 +116,10 @@ impl Checkpoints {
 
     /// Oldest first.
     fn list(&self) -> Result<Vec<PathBuf>, Error> {
-        fs_err::create_dir_all(&self.folder)?;
         let mut found = Vec::new();
+        if !self.folder.exists() {
+            return Ok(found);
+        }
         for entry in fs_err::read_dir(&self.folder)? {
             let entry = entry?;
             if entry.file_name().to_string_lossy().starts_with("update-") {

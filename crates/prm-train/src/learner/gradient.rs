@@ -1,9 +1,16 @@
-//! An update's loss and gradients, summed over its micro-batches.
+//! An update's loss and gradients, summed over its micro-batches and over the ranks.
 
 use burn::module::AutodiffModule;
 use burn::prelude::Tensor;
+use itertools::Itertools;
 use prm_core::parameters::{self, Named};
-use prm_core::{Rewind, TrainingOps, to_values};
+use prm_core::{FusedOps, Rewind, TrainingOps, from_values, to_values};
+
+use crate::Error;
+use crate::team::Team;
+
+/// Each parameter's gradient, and the loss as a list of terms.
+pub type Totals<B> = (Named<B>, Vec<Tensor<B, 1>>);
 
 #[derive(Default)]
 pub struct Gradient<B: TrainingOps> {
@@ -23,14 +30,47 @@ impl<B: TrainingOps> Gradient<B> {
         let loss = summed / count as f32;
         rewind.backward(&loss, |gradients| {
             for (name, gradient) in parameters::gradients(trainee, gradients) {
-                let sum = self.sums.remove(&name).into_iter().fold(gradient, Tensor::add);
+                let sum = self.sums.remove(&name).into_iter().fold(gradient, FusedOps::accumulate);
                 self.sums.insert(name, sum);
             }
         });
         self.losses.push(loss.inner());
     }
 
-    pub(super) fn into_totals(self) -> (f32, Named<B::InnerBackend>) {
-        (to_values(Tensor::cat(self.losses, 0)).into_iter().sum(), self.sums)
+    /// The totals of all the ranks, which may each have gradients for only some of `parameters`.
+    pub(super) fn into_totals(
+        mut self,
+        parameters: &Named<B::InnerBackend>,
+        team: &Team,
+    ) -> Result<Totals<B::InnerBackend>, Error> {
+        let Some(device) = parameters.values().next().map(Tensor::device).filter(|_| team.size > 1)
+        else {
+            return Ok((self.sums, self.losses));
+        };
+        // One buffer: the loss, then for each parameter whether it has a gradient, and that.
+        let mut own = vec![self.losses.into_iter().flat_map(to_values).sum()];
+        for (name, values) in parameters {
+            let gradient = self.sums.remove(name);
+            own.push(gradient.is_some().into());
+            own.extend(gradient.map_or_else(|| vec![0.0; values.dims()[0]], to_values));
+        }
+        let sums = team.sum(&own)?;
+        let mut rest = sums.as_slice();
+        let mut take = |len| rest.split_off(..len).unwrap_or_default();
+        let tensor = |values: &[f32]| from_values(values.to_vec(), [values.len()], &device);
+        let losses = vec![tensor(take(1))];
+        let gradients = parameters.iter().filter_map(|(name, values)| {
+            let (is_used, sum) = (take(1) != [0.0], take(values.dims()[0]));
+            is_used.then(|| (name.clone(), tensor(sum)))
+        });
+        Ok((gradients.collect(), losses))
     }
+}
+
+/// The length of all the tensors as one vector, and the sum of `terms`, in one wait for the device.
+pub fn norm_and_sum<B: FusedOps>(tensors: &Named<B>, terms: Vec<Tensor<B, 1>>) -> (f32, f32) {
+    let squares = tensors.values().cloned().map(B::sum_of_squares);
+    let values = to_values(Tensor::cat(squares.chain(terms).collect_vec(), 0));
+    let (squares, terms) = values.split_at(tensors.len());
+    (squares.iter().copied().map(f64::from).sum::<f64>().sqrt() as f32, terms.iter().sum())
 }

@@ -7,14 +7,16 @@ mod optimizer;
 use std::time::Instant;
 
 use burn::module::AutodiffModule;
-use prm_core::{TrainingOps, parameters};
+use prm_core::{Forest, Sequence, TrainingOps, parameters};
 
 use checkpoint::Checkpoints;
 pub use checkpoint::State;
 pub use gradient::Gradient;
-use optimizer::{Moments, global_norm};
+use gradient::norm_and_sum;
+use optimizer::Moments;
 
 use crate::run::{METRICS, MetricsLog, RunFolder};
+use crate::team::Team;
 use crate::validation::Figures;
 use crate::{Error, Event, Observer, Recipe, UpdateRecord};
 
@@ -26,15 +28,8 @@ pub trait Subject<B: TrainingOps> {
     /// The updates of the whole run, which the schedule is laid over.
     fn planned_updates(&self) -> usize;
 
-    /// Adds the loss of the update after `state.update` to `gradient`, a micro-batch at a time.
-    /// It may change `state` only in ways that an interrupted update can leave behind.
-    fn study(
-        &mut self,
-        trainee: &Self::Trainee,
-        state: &mut State,
-        gradient: &mut Gradient<B>,
-        observer: &mut dyn Observer,
-    ) -> Result<Lesson, Error>;
+    /// Adds this rank's share of the loss to the update's gradient, a micro-batch at a time.
+    fn study(&mut self, trainee: &Self::Trainee, update: &mut Update<B>) -> Result<Lesson, Error>;
 
     /// The validation figures, for a look during training.
     fn validate(
@@ -44,7 +39,30 @@ pub trait Subject<B: TrainingOps> {
     ) -> Result<Figures, Error>;
 }
 
-/// What an update learned from.
+/// The update after `state.update`, while it is under way.
+pub struct Update<'a, B: TrainingOps> {
+    /// It may change only in ways that an interrupted update can leave behind.
+    pub state: &'a mut State,
+    pub gradient: Gradient<B>,
+    pub team: &'a Team,
+    pub observer: &'a mut dyn Observer,
+    budget: usize,
+}
+
+impl<B: TrainingOps> Update<'_, B> {
+    /// This rank's micro-batches, as indices among the examples of the whole update.
+    pub fn micro_batches(&self, examples: &[&[Sequence]]) -> Vec<Vec<usize>> {
+        if self.team.size == 1 {
+            return Forest::pack(examples, self.budget);
+        }
+        let hand = Forest::deal(examples, self.team.size).swap_remove(self.team.rank);
+        let own = Vec::from_iter(hand.iter().map(|&index| examples[index]));
+        let batches = Forest::pack(&own, self.budget).into_iter();
+        batches.map(|batch| batch.into_iter().map(|index| hand[index]).collect()).collect()
+    }
+}
+
+/// What an update learned from, over all the ranks.
 #[derive(Default)]
 pub struct Lesson {
     pub examples: usize,
@@ -58,6 +76,7 @@ pub struct Lesson {
 
 pub struct Learner<'a, B: TrainingOps, S: Subject<B>> {
     recipe: &'a Recipe,
+    team: &'a Team,
     moments: Moments<B::InnerBackend>,
     pub subject: S,
     pub trainee: S::Trainee,
@@ -66,9 +85,9 @@ pub struct Learner<'a, B: TrainingOps, S: Subject<B>> {
 
 impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
     /// A learner at update 0. `trainee` must be tuned as the recipe says.
-    pub fn new(recipe: &'a Recipe, subject: S, trainee: S::Trainee) -> Self {
+    pub fn new(recipe: &'a Recipe, team: &'a Team, subject: S, trainee: S::Trainee) -> Self {
         let moments = Moments::zeros_like(&parameters::values(&trainee));
-        Self { recipe, moments, subject, trainee, state: State::default() }
+        Self { recipe, team, moments, subject, trainee, state: State::default() }
     }
 
     /// Where this run stops.
@@ -86,21 +105,25 @@ impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
             self.trainee = parameters::replace(self.trainee.clone(), values);
             (self.state, self.moments) = (state, moments);
         }
-        let mut log = MetricsLog::open(&folder.join(METRICS), self.state.metrics_bytes)?;
+        let open = || MetricsLog::open(&folder.join(METRICS), self.state.metrics_bytes);
+        let mut log = self.team.leads().then(open).transpose()?;
+        if self.team.gather(self.state.update)?.iter().any(|&it| it != self.state.update) {
+            return Err(Error::Team("the ranks found different checkpoints under --out".into()));
+        }
         let (last, every) = (self.last_update(), self.recipe.training.checkpoint_every);
 
         observer.during("training", self.state.update..last, |observer| {
             let mut saved = self.state.update;
             while self.state.update < last {
-                let advanced = self.advance(&mut log, observer);
+                let advanced = self.advance(log.as_mut(), observer);
                 let update = self.state.update;
                 let is_due = match advanced {
                     Ok(()) => update == last || update.is_multiple_of(every),
-                    Err(Error::Interrupted) => update > saved,
+                    Err(Error::Interrupted | Error::Team(_)) => update > saved,
                     Err(_) => false,
                 };
-                if is_due {
-                    self.save(&checkpoints, &log)?;
+                if is_due && let Some(log) = &log {
+                    self.save(&checkpoints, log)?;
                     saved = update;
                 }
                 advanced?;
@@ -112,9 +135,16 @@ impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
     }
 
     /// Makes the next update and logs it. One whose examples are all too long is passed over.
-    fn advance(&mut self, log: &mut MetricsLog, observer: &mut dyn Observer) -> Result<(), Error> {
-        let (started, mut gradient) = (Instant::now(), Gradient::default());
-        let lesson = self.subject.study(&self.trainee, &mut self.state, &mut gradient, observer)?;
+    fn advance(
+        &mut self,
+        log: Option<&mut MetricsLog>,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Error> {
+        let (started, budget) = (Instant::now(), self.recipe.training.micro_batch_tokens);
+        let (state, team, gradient) = (&mut self.state, self.team, Gradient::default());
+        let mut update = Update { state, gradient, team, observer, budget };
+        let lesson = self.subject.study(&self.trainee, &mut update)?;
+        let gradient = update.gradient;
         let record = (lesson.examples > 0).then(|| self.step(gradient, &lesson)).transpose()?;
         let seconds = started.elapsed().as_secs_f64();
         self.state.update += 1;
@@ -129,23 +159,24 @@ impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
         record.seconds = seconds;
         // The update stands even if its validation is interrupted, so its line is always written.
         let every = self.recipe.training.eval_every;
-        let is_due = every.is_some_and(|every| record.update.is_multiple_of(every));
+        let is_due = team.leads() && every.is_some_and(|every| record.update.is_multiple_of(every));
         let validated = is_due.then(|| self.subject.validate(&self.trainee, observer)).transpose();
         record.validation = validated.as_ref().ok().cloned().flatten();
-        log.append(&record)?;
+        log.into_iter().try_for_each(|log| log.append(&record))?;
         observer.observe(Event::Updated(&record));
         validated.map(drop)
     }
 
     /// Nothing changes unless this succeeds, so a checkpoint after a failure is still a true one.
     fn step(&mut self, gradient: Gradient<B>, lesson: &Lesson) -> Result<UpdateRecord, Error> {
-        let (update, (loss, gradients)) = (self.state.update + 1, gradient.into_totals());
-        let gradient_norm = global_norm(&gradients);
+        let (update, values) = (self.state.update + 1, parameters::values(&self.trainee));
+        let (gradients, losses) = gradient.into_totals(&values, self.team)?;
+        let (gradient_norm, loss) = norm_and_sum(&gradients, losses);
         for (value, what) in [(loss, "loss"), (gradient_norm, "gradient")] {
             value.is_finite().then_some(()).ok_or(Error::NotFinite { update, what })?;
         }
 
-        let (optimizer, values) = (&self.recipe.optimizer, parameters::values(&self.trainee));
+        let optimizer = &self.recipe.optimizer;
         let rate = optimizer.rate_at(update, self.subject.planned_updates());
         let values = optimizer.step(&values, (gradients, gradient_norm), rate, &mut self.moments);
         self.trainee = parameters::replace(self.trainee.clone(), values);
@@ -164,7 +195,7 @@ impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
 
     fn save(&mut self, checkpoints: &Checkpoints, log: &MetricsLog) -> Result<(), Error> {
         let (update, values) = (self.state.update, parameters::values(&self.trainee));
-        if !global_norm(&values).is_finite() {
+        if !norm_and_sum(&values, Vec::new()).0.is_finite() {
             return Err(Error::NotFinite { update, what: "norm of the weights" });
         }
         self.state.metrics_bytes = log.sync()?;

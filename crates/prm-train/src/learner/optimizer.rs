@@ -1,9 +1,8 @@
-//! Burn's AdamW over named parameters, with a schedule and clipping by the global norm.
+//! AdamW over named parameters, with a schedule and clipping by the global norm.
 
-use burn::optim::{AdamWConfig, AdamWState, AdaptiveMomentumState, SimpleOptimizer};
-use burn::prelude::{Backend, Tensor};
-use prm_core::parameters::Named;
-use prm_core::to_values;
+use burn::prelude::Backend;
+use prm_core::FusedOps;
+use prm_core::parameters::{AdamStep, Named};
 
 use crate::recipe::Optimizer;
 
@@ -33,34 +32,27 @@ impl Optimizer {
     }
 
     /// The new values of the parameters that have a gradient. `norm` is that of all the gradients.
-    pub(crate) fn step<B: Backend>(
+    pub(crate) fn step<B: FusedOps>(
         &self,
         parameters: &Named<B>,
         (gradients, norm): (Named<B>, f32),
         rate: f64,
         moments: &mut Moments<B>,
     ) -> Named<B> {
-        let adam = AdamWConfig::new()
-            .with_beta_1(self.betas.0)
-            .with_beta_2(self.betas.1)
-            .with_epsilon(self.epsilon)
-            .with_weight_decay(self.weight_decay)
-            .build();
+        let &Self { betas, epsilon, weight_decay, clip, .. } = self;
         // PyTorch's `clip_grad_norm_`.
-        let scale = self.clip.map(|clip| clip / (norm + 1e-6)).filter(|&scale| scale < 1.0);
+        let gradient_scale = clip.map_or(1.0, |clip| (clip / (norm + 1e-6)).min(1.0));
+        let step =
+            AdamStep { steps: moments.steps, rate, betas, epsilon, weight_decay, gradient_scale };
 
         let mut stepped = Named::new();
         for (name, gradient) in gradients {
-            let state = moments.first.remove(&name).zip(moments.second.remove(&name));
-            let state = state.map(|(first, second)| {
-                AdamWState::new(AdaptiveMomentumState::new(moments.steps, first, second))
-            });
-            let gradient = scale.into_iter().fold(gradient, Tensor::mul_scalar);
-            let (values, state) = adam.step(rate, parameters[&name].clone(), gradient, state);
-            if let Some(AdamWState { momentum }) = state {
-                moments.first.insert(name.clone(), momentum.moment_1);
-                moments.second.insert(name.clone(), momentum.moment_2);
-            }
+            let [first, second] = [&mut moments.first, &mut moments.second]
+                .map(|moments| moments.remove(&name).unwrap_or_else(|| gradient.zeros_like()));
+            let [values, first, second] =
+                B::adam_w([parameters[&name].clone(), gradient, first, second], step);
+            moments.first.insert(name.clone(), first);
+            moments.second.insert(name.clone(), second);
             stepped.insert(name, values);
         }
         moments.steps += 1;
@@ -68,18 +60,14 @@ impl Optimizer {
     }
 }
 
-/// The length of all the tensors as one vector.
-pub fn global_norm<B: Backend>(tensors: &Named<B>) -> f32 {
-    let squares = tensors.values().map(|tensor| tensor.clone().square().sum());
-    to_values(Tensor::cat(squares.collect(), 0)).into_iter().map(f64::from).sum::<f64>().sqrt()
-        as f32
-}
-
 #[cfg(test)]
 mod tests {
     use burn::backend::Flex;
+    use burn::prelude::Tensor;
+    use prm_core::to_values;
 
     use super::*;
+    use crate::learner::gradient::norm_and_sum;
 
     fn named(a: f32, b: f32) -> Named<Flex> {
         [("a", a), ("b", b)]
@@ -101,7 +89,7 @@ mod tests {
     fn clipping_is_by_the_norm_of_all_gradients_together() {
         let optimizer = Optimizer { epsilon: 1.0, weight_decay: 0.5, ..Optimizer::default() };
         let (parameters, gradients) = (named(1.0, 2.0), named(3.0, -4.0));
-        assert_eq!(global_norm(&gradients), 5.0);
+        assert_eq!(norm_and_sum(&gradients, Vec::new()).0, 5.0);
         let stepped = optimizer.step(
             &parameters,
             (gradients, 5.0),

@@ -11,17 +11,24 @@ use crate::Error;
 
 /// The labels that a method learns from. Validation leads with them, and calibration sees no others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Supervision {
+    /// Whether each solution is right.
     Outcomes,
+    /// Whether each step is good.
     Steps,
+    /// Which of two continuations is the better.
     Pairs,
+    /// How often students succeed from each prefix.
     Gains,
 }
 
 /// The side of a method that has no tensors.
 pub trait Plan {
+    /// The labels that it learns from.
     fn supervision(&self) -> Supervision;
 
+    /// Checks its settings.
     fn validate(&self) -> Result<(), Error> {
         Ok(())
     }
@@ -61,13 +68,26 @@ pub trait Plan {
 }
 
 /// A method's loss. It never calls `backward`.
-pub trait Objective<B: TrainingOps>: Plan {
+pub trait Objective: Plan {
     /// The sum of the micro-batch's terms.
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1>;
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1>;
+}
+
+/// An objective on one backend, which makes it a trait object.
+pub trait Loss<B: TrainingOps>: Plan {
+    fn of(&self, batch: &Batch<B>) -> Tensor<B, 1>;
+}
+
+impl<B: TrainingOps, O: Objective> Loss<B> for O {
+    fn of(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+        self.loss(batch)
+    }
 }
 
 /// A micro-batch, and what the model made of it.
+#[non_exhaustive]
 pub struct Batch<'a, B: TrainingOps> {
+    /// Its examples.
     pub examples: Vec<&'a Example>,
     /// Each example's sequences in turn.
     pub readout: Readout<B>,

@@ -32,8 +32,8 @@ impl Plan for Crm {
     }
 }
 
-impl<B: TrainingOps> Objective<B> for Crm {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for Crm {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         let first_error = |example: &&Example| {
             (0..example.labels.len()).find(|&step| example.is_good(step) == Some(false))
         };

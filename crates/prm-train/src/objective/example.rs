@@ -9,7 +9,9 @@ use crate::Error;
 
 /// One or more chains of steps for a problem, and their labels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Example {
+    /// The problem's text.
     pub problem: String,
     /// The steps that all its chains begin with.
     pub prefix: Vec<String>,
@@ -20,7 +22,7 @@ pub struct Example {
     /// The probability that the solution is right, or that the first branch is the better.
     pub target: f32,
     /// For an example that is many pairs.
-    pub comparisons: Vec<Comparison>,
+    pub(crate) comparisons: Vec<Comparison>,
 }
 
 /// Two prefixes, each as `[branch, steps]`, and the probability that the first is the better.
@@ -31,12 +33,16 @@ pub struct Comparison {
 }
 
 /// An example with its tokens.
+#[non_exhaustive]
 pub struct Encoded<'a> {
+    /// The example.
     pub example: &'a Example,
+    /// One for each branch.
     pub sequences: Vec<Sequence>,
 }
 
 impl Example {
+    /// An example with two branches: the chosen one, then the rejected one.
     pub fn of_pair(pair: Pair) -> Self {
         let Pair { problem, prefix, chosen, rejected, target } = pair;
         Self { problem, prefix, branches: vec![chosen, rejected], target, ..Self::default() }
@@ -113,7 +119,7 @@ impl Example {
         self.labels[step].map(is_good)
     }
 
-    pub fn encode(&self, tokenizer: &StepTokenizer) -> Result<Vec<Sequence>, EncodeError> {
+    pub(crate) fn encode(&self, tokenizer: &StepTokenizer) -> Result<Vec<Sequence>, EncodeError> {
         let chain = |branch| self.prefix.iter().chain(branch).collect_vec();
         self.branches.iter().map(|branch| tokenizer.encode(&self.problem, &chain(branch))).collect()
     }
@@ -125,6 +131,7 @@ impl Encoded<'_> {
         self.sequences[0].steps()
     }
 
+    /// Those of them that have a label.
     pub fn labelled_steps(&self) -> usize {
         self.example.labels.iter().take(self.steps()).flatten().count()
     }

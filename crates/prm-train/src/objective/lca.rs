@@ -90,8 +90,8 @@ impl Plan for Lca {
     }
 }
 
-impl<B: TrainingOps> Objective<B> for Lca {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for Lca {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         use prm_core::Pooling as OnProbabilities;
 
         let steps = batch.readout.steps();

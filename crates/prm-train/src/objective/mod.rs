@@ -1,4 +1,7 @@
-//! What training minimises. A method is one file here, and one line in the list below.
+//! What training minimises.
+//!
+//! [`Method`] lists the objectives that a recipe can name. For one of your own, implement [`Plan`]
+//! and [`Objective`], and pass it to [`train_with`](crate::train_with).
 
 mod contract;
 mod crm;
@@ -15,12 +18,12 @@ mod uniform_credit;
 use prm_core::TrainingOps;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use contract::{Batch, Objective, Plan, Supervision, require};
-pub(crate) use example::{Comparison, Encoded, Example};
+pub use contract::{Batch, Objective, Plan, Supervision};
+pub(crate) use contract::{Loss, require};
+use example::Comparison;
+pub use example::{Encoded, Example};
 pub use lca::Pooling;
 pub use policy::{Grpo, Imitate};
-
-use crate::Error;
 
 macro_rules! methods {
     ($($(#[$doc:meta])* $module:ident::$name:ident,)*) => {
@@ -35,23 +38,24 @@ macro_rules! methods {
             Imitate(Imitate),
             /// Trains a policy on its own samples, by their outcomes and a reward model's steps.
             Grpo(Grpo),
+            /// Stands for the objective that a program passes to [`train_with`](crate::train_with).
+            /// The text should name it and its settings, so that a resume notices a change.
+            Custom(String),
         }
 
         impl Method {
-            /// `None` if it trains a policy.
+            /// `None` unless it is one of our objectives for reward models.
             pub(crate) fn plan(&self) -> Option<&dyn Plan> {
                 match self {
                     $(Self::$name(method) => Some(method),)*
-                    Self::Imitate(_) | Self::Grpo(_) => None,
+                    _ => None,
                 }
             }
 
-            pub(crate) fn objective<B: TrainingOps>(&self) -> Result<&dyn Objective<B>, Error> {
+            pub(crate) fn loss<B: TrainingOps>(&self) -> Option<&dyn Loss<B>> {
                 match self {
-                    $(Self::$name(method) => Ok(method),)*
-                    Self::Imitate(_) | Self::Grpo(_) => {
-                        Err(Error::Recipe("this objective trains no reward model".into()))
-                    }
+                    $(Self::$name(method) => Some(method),)*
+                    _ => None,
                 }
             }
         }
@@ -75,6 +79,12 @@ methods! {
     pqm::Pqm,
     /// Each step's hazard of being the first error.
     crm::Crm,
+}
+
+impl Method {
+    pub(crate) fn trains_policy(&self) -> bool {
+        matches!(self, Self::Imitate(_) | Self::Grpo(_))
+    }
 }
 
 impl Default for Method {

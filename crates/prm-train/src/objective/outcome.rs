@@ -42,8 +42,8 @@ impl Plan for Outcome {
     }
 }
 
-impl<B: TrainingOps> Objective<B> for Outcome {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for Outcome {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         loss::outcome(Bag::from_logits(batch.readout.last()), &batch.outcomes(), self.wrong_weight)
     }
 }

@@ -45,8 +45,8 @@ impl Plan for Pqm {
     }
 }
 
-impl<B: TrainingOps> Objective<B> for Pqm {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for Pqm {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         loss::pqm(
             &batch.readout.steps(),
             |solution, step| batch.examples[solution].is_good(step),

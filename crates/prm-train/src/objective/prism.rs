@@ -84,8 +84,8 @@ fn good_side(pair: &Pair) -> Solution {
     Solution { labels: Some(vec![Some(1.0); chosen.steps.len()]), ..chosen }
 }
 
-impl<B: TrainingOps> Objective<B> for Prism {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for Prism {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         let (logits, pairs) = (batch.readout.last(), batch.examples.len());
         let is_good = (0..2 * pairs).map(|side| side % 2 == 0).collect_vec();
         let cross_entropy = loss::outcome(Bag::from_logits(logits.clone()), &is_good, 1.0) / 2.0;

@@ -100,8 +100,8 @@ fn example(pairs: &[&Pair]) -> Example {
     Example { problem: pairs[0].problem.clone(), branches, comparisons, ..Example::default() }
 }
 
-impl<B: TrainingOps> Objective<B> for Pum {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for Pum {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         let (mut comparisons, mut first) = (Vec::new(), 0);
         for example in &batch.examples {
             comparisons.extend(example.comparisons.iter().map(|comparison| (first, comparison)));

@@ -35,8 +35,8 @@ impl Plan for Steps {
     }
 }
 
-impl<B: TrainingOps> Objective<B> for Steps {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for Steps {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         loss::step_cross_entropy(&batch.readout.steps(), |solution, step| {
             let label = batch.examples[solution].labels[step]?;
             Some(self.good_above.map_or(label, |bar| f32::from(label > bar)))

@@ -28,8 +28,8 @@ impl Plan for UniformCredit {
     }
 }
 
-impl<B: TrainingOps> Objective<B> for UniformCredit {
-    fn loss(&self, batch: &Batch<B>) -> Tensor<B, 1> {
+impl Objective for UniformCredit {
+    fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
         loss::step_cross_entropy(&batch.readout.steps(), |solution, _| {
             Some(batch.examples[solution].target)
         })

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use overrides::difference;
 pub use stages::Stage;
 
-pub use crate::objective::*;
+use crate::objective::Method;
 use crate::policy::Sampling;
 
 /// Everything that decides the result of a training run. Every key has a default.

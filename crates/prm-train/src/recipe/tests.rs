@@ -2,6 +2,7 @@ use std::path::Path;
 
 use super::shipped::SHIPPED;
 use super::*;
+use crate::objective::Lca;
 
 fn set(assignments: &[&str]) -> Result<Recipe, String> {
     let mut recipe = Recipe::load(Path::new("lca")).unwrap();

@@ -38,7 +38,7 @@ impl Recipe {
         })?;
         match stage {
             Stage::WarmUp { objective, optimizer, training } => {
-                let both = objective.plan().is_some() && self.objective.plan().is_some();
+                let both = objective.plan().is_some() && !self.objective.trains_policy();
                 require(
                     both,
                     "a warm-up",
@@ -71,12 +71,9 @@ impl Recipe {
         let Model { layers, head, layout, separator, .. } = model;
         let is_plain =
             layers.is_none() && head.is_none() && layout.is_none() && separator.is_none();
-        match objective.plan() {
-            Some(plan) => plan.validate(),
-            None => {
-                require(is_plain, "model.layers, head, layout and separator", "unset for a policy")
-            }
-        }
+        let keys = "model.layers, head, layout and separator";
+        require(is_plain || !objective.trains_policy(), keys, "unset for a policy")?;
+        objective.plan().map_or(Ok(()), |plan| plan.validate())
     }
 }
 

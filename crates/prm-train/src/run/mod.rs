@@ -14,6 +14,7 @@ pub(crate) use records::{METRICS, MetricsLog, SUMMARY, VALIDATION, json_line, re
 pub use records::{RunRecord, ScoredSolution, Summary, UpdateRecord};
 
 use crate::recipe::{Backbone, Stage};
+use crate::team::Team;
 use crate::{Error, Recipe, Start};
 
 pub const RECIPE: &str = "recipe.ron";
@@ -26,6 +27,8 @@ pub struct RunFolder {
     recipe: Recipe,
     start: Start,
     lock: Option<fs_err::File>,
+    /// Another rank writes it, and this one only reads.
+    pub is_followed: bool,
 }
 
 /// Takes the file for this process, until it is closed.
@@ -38,14 +41,15 @@ pub fn lock(file: &fs_err::File, of: &Path) -> Result<(), Error> {
 
 impl RunFolder {
     /// Fails if the run could not start in `path`, and writes nothing.
-    pub fn new(path: &Path, recipe: &Recipe, start: Start) -> Result<Self, Error> {
-        let folder = Self { path: path.to_owned(), recipe: recipe.clone(), start, lock: None };
-        folder.check().map(|()| folder)
+    pub fn new(path: &Path, recipe: &Recipe, start: Start, team: &Team) -> Result<Self, Error> {
+        let (path, recipe, is_followed) = (path.to_owned(), recipe.clone(), !team.leads());
+        let folder = Self { path, recipe, start, lock: None, is_followed };
+        if is_followed { Ok(folder) } else { folder.check().map(|()| folder) }
     }
 
     fn check(&self) -> Result<(), Error> {
         let (path, recipe, start) = (&self.path, &self.recipe, self.start);
-        if start == Start::Resume && path.join(RECIPE).exists() {
+        if (start == Start::Resume || self.is_followed) && path.join(RECIPE).exists() {
             let earlier = Recipe::load(&path.join(RECIPE))?;
             return match decisive(recipe).change_from(&decisive(&earlier)) {
                 None => Ok(()),
@@ -70,6 +74,12 @@ impl RunFolder {
     }
 
     fn open(&mut self) -> Result<(), Error> {
+        if self.is_followed {
+            let cause =
+                "does not hold rank 0's run\n  give every rank the same --out, on a shared disk";
+            let is_shared = self.join(RECIPE).exists();
+            return if is_shared { self.check() } else { Err(Error::run(&self.path, cause)) };
+        }
         if self.lock.is_none() {
             fs_err::create_dir_all(&self.path)?;
             let file = fs_err::File::create(self.join(LOCK))?;
@@ -102,6 +112,9 @@ impl RunFolder {
             );
             return Err(Error::run(path, cause));
         }
+        if self.is_followed {
+            return Ok(());
+        }
         write_file(&path.join(RECIPE), recipe.to_ron()?.as_bytes())?;
         write_file(&path.join(ORIGIN), &json_line(origin)?)
     }
@@ -117,9 +130,10 @@ impl RunFolder {
         Ok(summary)
     }
 
-    /// The summary of a run that has already ended at `update` or later. One that ended earlier is
-    /// about to go on, so its summary is removed.
-    pub fn finished(&self, update: usize) -> Result<Option<Summary>, Error> {
+    /// Claims the folder, and gives the summary of a run that has already ended at `update` or
+    /// later. One that ended earlier is about to go on, so its summary is removed.
+    pub fn begin(&mut self, origin: &Origin, update: usize) -> Result<Option<Summary>, Error> {
+        self.claim(origin)?;
         let path = self.join(SUMMARY);
         if !path.exists() {
             return Ok(None);
@@ -129,7 +143,9 @@ impl RunFolder {
             tracing::info!("this run has already ended, after update {}", summary.updates);
             return Ok(Some(summary));
         }
-        fs_err::remove_file(path)?;
+        if !self.is_followed {
+            fs_err::remove_file(path)?;
+        }
         Ok(None)
     }
 

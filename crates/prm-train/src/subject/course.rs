@@ -8,7 +8,7 @@ use prm_core::{Forest, RewardModel, TrainingOps};
 
 use super::sampler::Sampler;
 use super::{Reward, curriculum};
-use crate::learner::{State, Subject};
+use crate::learner::{Subject, Update};
 use crate::{Error, Event, Observer};
 
 /// How many examples a pass over many tokenises at once.
@@ -19,17 +19,16 @@ impl<B: TrainingOps> Reward<'_, B> {
     pub(super) fn next_batch(
         &mut self,
         model: &RewardModel<B>,
-        state: &mut State,
-        observer: &mut dyn Observer,
+        update: &mut Update<B>,
     ) -> Result<Vec<usize>, Error> {
         let stages = self.objective.curriculum();
         let (stage, number) =
-            curriculum::locate(state.update, self.planned_updates(), stages.unwrap_or(1));
+            curriculum::locate(update.state.update, self.planned_updates(), stages.unwrap_or(1));
         if let Some((_, sampler)) = self.sampler.as_mut().filter(|(current, _)| *current == stage) {
             return Ok(sampler.batch(number).to_vec());
         }
         let pool = match stages {
-            Some(stages) => self.curriculum_stage(model, state, [stage, stages], observer)?,
+            Some(stages) => self.curriculum_stage(model, update, [stage, stages])?,
             None => (0..self.feed.examples.len()).collect(),
         };
         let pool =
@@ -42,9 +41,8 @@ impl<B: TrainingOps> Reward<'_, B> {
     fn curriculum_stage(
         &self,
         model: &RewardModel<B>,
-        state: &mut State,
+        Update { state, team, observer, .. }: &mut Update<B>,
         [stage, stages]: [usize; 2],
-        observer: &mut dyn Observer,
     ) -> Result<Vec<usize>, Error> {
         if let Some(chosen) = state.curriculum.get(stage) {
             return Ok(chosen.clone());
@@ -52,19 +50,23 @@ impl<B: TrainingOps> Reward<'_, B> {
         let used: HashSet<_> = state.curriculum.iter().flatten().collect();
         let unused =
             self.by_problem((0..self.feed.examples.len()).filter(|index| !used.contains(index)));
-        let (scorer, mut margins) = (self.scorer(model)?, Vec::new());
+        let (scorer, unused) = (self.scorer(model)?, &unused[team.share(unused.len())]);
+        let (mut margins, mut dropped) = (Vec::new(), Vec::new());
         observer.during("margins", 0..unused.len(), |observer| {
             for window in unused.chunks(WINDOW) {
                 let portion = self.feed.encode(window)?;
                 let logits = scorer.logits(&portion.sequences(), observer)?;
                 let ends = logits.iter().map(|logits| logits[logits.len() - 1]);
-                margins.extend(
-                    portion.kept.into_iter().zip(ends.tuples().map(|(good, bad)| good - bad)),
-                );
-                state.dropped.extend(portion.dropped);
+                // As bits, since JSON has no form for a margin that is not finite.
+                let bits = ends.tuples().map(|(good, bad)| f32::to_bits(good - bad));
+                margins.extend(portion.kept.into_iter().zip(bits));
+                dropped.extend(portion.dropped);
             }
             Ok::<_, Error>(())
         })?;
+        state.dropped.extend(team.gather(dropped)?.concat());
+        let margins = team.gather(margins)?.into_iter().flatten();
+        let margins = margins.map(|(index, bits)| (index, f32::from_bits(bits))).collect_vec();
 
         let negative = margins.iter().filter(|(_, margin)| *margin < 0.0).count();
         let mut chosen = curriculum::choose(margins, stages - stage);

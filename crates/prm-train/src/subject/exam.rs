@@ -4,12 +4,13 @@ use itertools::Itertools;
 use prm_core::{Ending, FusedOps, Generator, LanguageModel, Sequence};
 use prm_data::{Problem, Solution, Verdict, grade};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::policy::{Request, Sampling, draws};
 use crate::validation::Figures;
-use crate::{Error, Event, Observer};
+use crate::{Error, Event, Observer, Scored};
 
 pub struct Attempt {
     pub sequence: Sequence,
@@ -61,16 +62,34 @@ pub fn attempt<B: FusedOps>(
     attempts.collect()
 }
 
-/// `accuracy` in percent, if some have a gold answer, and the mean `answer_tokens`.
-pub fn figures(attempts: &[Attempt]) -> Figures {
-    let outcomes = attempts.iter().filter_map(|attempt| attempt.solution.correct);
-    let accuracy = mean(outcomes.map(|right| 100.0 * f64::from(right)));
-    let length = mean(attempts.iter().map(|attempt| attempt.sequence.reads().len() as f64));
-    let known = [("accuracy", accuracy), ("answer_tokens", length)].into_iter();
-    known.filter_map(|(name, value)| Some((name.into(), json!(value?)))).collect()
+/// What is reported of an attempt.
+#[derive(Serialize, Deserialize)]
+pub struct Mark {
+    correct: Option<bool>,
+    tokens: usize,
+    /// The reward model's score, or why it gave none.
+    pub reward: Option<Result<f64, String>>,
 }
 
-pub fn mean(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+impl Attempt {
+    pub fn mark(&self, scored: Option<&Scored>) -> Mark {
+        let reward = scored.map(|it| it.as_ref().map(|it| it.score).map_err(ToString::to_string));
+        Mark { correct: self.solution.correct, tokens: self.sequence.reads().len(), reward }
+    }
+}
+
+impl Mark {
+    /// `accuracy` in percent, and the mean `answer_tokens` and `reward`, as far as they are known.
+    pub fn figures(marks: &[Self]) -> Figures {
+        let accuracy = mean(marks.iter().filter_map(|it| Some(100.0 * f64::from(it.correct?))));
+        let length = mean(marks.iter().map(|mark| mark.tokens as f64));
+        let reward = mean(marks.iter().filter_map(|mark| mark.reward.clone()?.ok()));
+        let known = [("accuracy", accuracy), ("answer_tokens", length), ("reward", reward)];
+        known.into_iter().filter_map(|(name, value)| Some((name.into(), json!(value?)))).collect()
+    }
+}
+
+fn mean(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
     Some(values.clone().reduce(|a, b| a + b)? / values.count() as f64)
 }
 
@@ -93,6 +112,7 @@ impl Exam<'_> {
                 observer.check_stop()
             })
         })?;
-        Ok((figures(&attempts), attempts.into_iter().map(|attempt| attempt.solution).collect()))
+        let figures = Mark::figures(&attempts.iter().map(|it| it.mark(None)).collect_vec());
+        Ok((figures, attempts.into_iter().map(|attempt| attempt.solution).collect()))
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exam::Attempt;
 use crate::Scored;
-use crate::recipe::Grpo;
+use crate::objective::Grpo;
 use crate::validation::Figures;
 
 /// A checkpoint keeps it while updates are left to learn from it.

@@ -2,13 +2,13 @@
 
 use burn::module::AutodiffModule;
 use itertools::Itertools;
-use prm_core::{Forest, LanguageModel, TrainingOps};
+use prm_core::{LanguageModel, TrainingOps};
 use prm_data::Solution;
 use rayon::prelude::*;
 
 use super::Exam;
 use super::sampler::Sampler;
-use crate::learner::{Gradient, Lesson, State, Subject};
+use crate::learner::{Lesson, Subject, Update};
 use crate::validation::Figures;
 use crate::{Error, Observer, Recipe};
 
@@ -39,15 +39,9 @@ impl<B: TrainingOps> Subject<B> for Imitation<'_> {
         self.recipe.training.planned_updates(self.solutions.len())
     }
 
-    fn study(
-        &mut self,
-        model: &LanguageModel<B>,
-        state: &mut State,
-        gradient: &mut Gradient<B>,
-        observer: &mut dyn Observer,
-    ) -> Result<Lesson, Error> {
+    fn study(&mut self, model: &LanguageModel<B>, update: &mut Update<B>) -> Result<Lesson, Error> {
         let (solutions, tokenizer) = (self.solutions, model.tokenizer());
-        let encoded = self.sampler.batch(state.update).par_iter().map(|&index| {
+        let encoded = self.sampler.batch(update.state.update).par_iter().map(|&index| {
             Ok((index, tokenizer.encode(&solutions[index].problem, &solutions[index].steps)?))
         });
         let limit = self.recipe.model.max_tokens.unwrap_or(model.context());
@@ -57,11 +51,11 @@ impl<B: TrainingOps> Subject<B> for Imitation<'_> {
 
         let replies = kept.iter().map(|(_, reply)| std::slice::from_ref(reply)).collect_vec();
         let count = kept.iter().map(|(_, reply)| reply.reads().len()).sum();
-        for batch in Forest::pack(&replies, self.recipe.training.micro_batch_tokens) {
-            observer.check_stop()?;
+        for batch in update.micro_batches(&replies) {
+            update.observer.check_stop()?;
             let replies = batch.into_iter().map(|index| &kept[index].1).collect_vec();
             let how = (1.0, self.recipe.training.activations);
-            gradient.add(
+            update.gradient.add(
                 model,
                 model.loss(&replies, how, |_, likelihoods| -likelihoods.sum()),
                 count,

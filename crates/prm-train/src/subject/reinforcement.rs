@@ -1,17 +1,18 @@
 //! GRPO: a policy samples a group for each problem, and moves towards the group's better steps.
 
 use burn::module::AutodiffModule;
+use burn::prelude::Tensor;
 use itertools::Itertools;
 use prm_core::loss::{self, SampledTokens};
 use prm_core::{Forest, FusedOps, LanguageModel, Sequence, TrainingOps};
 use prm_data::Problem;
 use serde_json::json;
 
-use super::exam::{self, Exam};
+use super::exam::{self, Exam, Mark};
 use super::experience::{Experience, Rewarded, advantages};
 use super::sampler::Sampler;
-use crate::learner::{Gradient, Lesson, State, Subject};
-use crate::recipe::Grpo;
+use crate::learner::{Gradient, Lesson, Subject, Update};
+use crate::objective::Grpo;
 use crate::validation::Figures;
 use crate::{Error, Observer, Recipe, Scorer};
 
@@ -39,12 +40,12 @@ impl<'a, B: TrainingOps> Reinforcement<'a, B> {
         Self { recipe, settings, problems, sampler, reference, scorer, exam }
     }
 
-    /// Samples a round, and works out what each token earned.
+    /// Samples a round, each rank for some of its problems.
     fn explore(
         &mut self,
         model: LanguageModel<B::InnerBackend>,
         round: usize,
-        observer: &mut dyn Observer,
+        Update { team, observer, .. }: &Update<B>,
     ) -> Result<Experience, Error> {
         let (limit, mut problems, mut dropped) = (self.limit(), Vec::new(), Vec::new());
         for &index in self.sampler.batch(round) {
@@ -55,36 +56,48 @@ impl<'a, B: TrainingOps> Reinforcement<'a, B> {
                 dropped.push(index);
             }
         }
+        let own =
+            self.try_problems(model, &problems[team.share(problems.len())], round, *observer)?;
+        let (replies, marks): (Vec<_>, Vec<_>) = team.gather(own)?.into_iter().flatten().unzip();
+
+        let unscored =
+            marks.iter().filter_map(|it| it.reward.as_ref()?.as_ref().err()).collect_vec();
+        if let Some(first) = unscored.first() {
+            let (count, all) = (unscored.len(), marks.len());
+            let news =
+                format!("the reward model could not score {count} of {all} replies: {first}");
+            if round == 0 && count == all {
+                return Err(Error::Unusable(format!("{news}\n  lower sampling.max_new_tokens")));
+            }
+            tracing::warn!("{news}");
+        }
+        Ok(Experience { round, replies, dropped, figures: Mark::figures(&marks) })
+    }
+
+    /// Samples a group for each problem, and works out what each token earned.
+    fn try_problems(
+        &self,
+        model: LanguageModel<B::InnerBackend>,
+        problems: &[&Problem],
+        round: usize,
+        observer: &dyn Observer,
+    ) -> Result<Vec<(Rewarded, Mark)>, Error> {
         let (group, sampling) = (self.settings.group, &self.recipe.sampling);
         let seed = self.recipe.seed.rotate_left(32) ^ (round as u64 + 1);
-        let attempts = exam::attempt(model.clone(), &problems, (group, seed), sampling, || {
+        let attempts = exam::attempt(model.clone(), problems, (group, seed), sampling, || {
             observer.check_stop()
         })?;
         let solutions = attempts.iter().map(|attempt| attempt.solution.clone()).collect_vec();
         let scores = self.scorer.iter().map(|scorer| scorer.score(&solutions, &mut ()));
         let scores: Vec<_> = scores.flatten_ok().try_collect()?;
+        let marks = attempts.iter().enumerate().map(|(index, it)| it.mark(scores.get(index)));
+        let marks = marks.collect_vec();
 
-        let mut figures = exam::figures(&attempts);
-        let unscored = scores.iter().filter_map(|scored| scored.as_ref().err()).collect_vec();
-        if let Some(first) = unscored.first() {
-            let news = format!(
-                "the reward model could not score {} of {} replies: {first}",
-                unscored.len(),
-                scores.len()
-            );
-            if round == 0 && unscored.len() == scores.len() {
-                return Err(Error::Unusable(format!("{news}\n  lower sampling.max_new_tokens")));
-            }
-            tracing::warn!("{news}");
-        }
-        let rewards = scores.iter().flatten().map(|scores| scores.score);
-        figures.extend(exam::mean(rewards).map(|reward| ("reward".into(), json!(reward))));
         let mut scores = scores.chunks(group);
         let advantages = attempts
             .chunks(group)
             .flat_map(|group| advantages(self.settings, group, scores.next().unwrap_or_default()))
             .collect_vec();
-
         let sequences = attempts.into_iter().map(|attempt| attempt.sequence).collect_vec();
         let reference = self.log_probabilities(&self.reference, &sequences);
         let sampled = match self.settings.reuse {
@@ -99,18 +112,12 @@ impl<'a, B: TrainingOps> Reinforcement<'a, B> {
                 sampled,
             },
         );
-        Ok(Experience { round, replies: replies.collect(), dropped, figures })
+        Ok(replies.zip(marks).collect())
     }
 
     /// A prompt must be shorter than this.
     fn limit(&self) -> usize {
         self.recipe.model.max_tokens.unwrap_or(usize::MAX).min(self.reference.context())
-    }
-
-    /// Micro-batches, in which a group's replies share their prompt.
-    fn pack<'s>(&self, sequences: impl Iterator<Item = &'s Sequence>) -> Vec<Vec<usize>> {
-        let examples = sequences.map(std::slice::from_ref).collect_vec();
-        Forest::pack(&examples, self.recipe.training.micro_batch_tokens)
     }
 
     fn log_probabilities<I: FusedOps>(
@@ -119,7 +126,8 @@ impl<'a, B: TrainingOps> Reinforcement<'a, B> {
         sequences: &[Sequence],
     ) -> Vec<Vec<f32>> {
         let mut all = vec![Vec::new(); sequences.len()];
-        for batch in self.pack(sequences.iter()) {
+        let examples = sequences.iter().map(std::slice::from_ref).collect_vec();
+        for batch in Forest::pack(&examples, self.recipe.training.micro_batch_tokens) {
             let replies = batch.iter().map(|&index| &sequences[index]).collect_vec();
             let mut values =
                 model.log_probabilities(&replies, self.recipe.sampling.temperature).into_iter();
@@ -130,13 +138,13 @@ impl<'a, B: TrainingOps> Reinforcement<'a, B> {
         all
     }
 
-    /// Adds a micro-batch's loss, and gives the sum of its replies' mean KL.
+    /// Adds a micro-batch's loss, and gives terms that add up to its replies' mean KLs.
     fn learn(
         &self,
         model: &LanguageModel<B>,
         (replies, count): (&[&Rewarded], usize),
         gradient: &mut Gradient<B>,
-    ) -> f64 {
+    ) -> Vec<Tensor<B::InnerBackend, 1>> {
         let column =
             |of: fn(&Rewarded) -> Vec<f32>| replies.iter().flat_map(|it| of(it)).collect_vec();
         let advantages = column(|reply| reply.advantages.clone());
@@ -158,7 +166,7 @@ impl<'a, B: TrainingOps> Reinforcement<'a, B> {
             surrogate + divergence * self.settings.kl_weight
         });
         gradient.add(model, summed, count);
-        kl.into_iter().flat_map(prm_core::to_values).map(f64::from).sum()
+        kl
     }
 }
 
@@ -171,26 +179,24 @@ impl<B: TrainingOps> Subject<B> for Reinforcement<'_, B> {
         training.updates.unwrap_or(rounds.saturating_mul(self.settings.reuse))
     }
 
-    fn study(
-        &mut self,
-        model: &LanguageModel<B>,
-        state: &mut State,
-        gradient: &mut Gradient<B>,
-        observer: &mut dyn Observer,
-    ) -> Result<Lesson, Error> {
-        let (round, reuse) = (state.update / self.settings.reuse, self.settings.reuse);
-        let experience = match state.experience.take_if(|experience| experience.round == round) {
+    fn study(&mut self, model: &LanguageModel<B>, update: &mut Update<B>) -> Result<Lesson, Error> {
+        let (round, reuse) = (update.state.update / self.settings.reuse, self.settings.reuse);
+        let experience = match update.state.experience.take_if(|kept| kept.round == round) {
             Some(experience) => experience,
-            None => self.explore(model.valid(), round, observer)?,
+            None => self.explore(model.valid(), round, update)?,
         };
+        let sequences = experience.replies.iter().map(|it| std::slice::from_ref(&it.sequence));
+        let batches = update.micro_batches(&sequences.collect_vec());
+        let Update { state, gradient, team, observer, .. } = update;
         let Experience { replies, dropped, figures, .. } = &*state.experience.insert(experience);
 
-        let mut kl = 0.0;
-        for batch in self.pack(replies.iter().map(|reply| &reply.sequence)) {
+        let mut kl = Vec::new();
+        for batch in batches {
             observer.check_stop()?;
             let batch = batch.into_iter().map(|index| &replies[index]).collect_vec();
-            kl += self.learn(model, (&batch, replies.len()), gradient);
+            kl.extend(self.learn(model, (&batch, replies.len()), gradient));
         }
+        let kl = f64::from(team.sum(&[kl.into_iter().flat_map(prm_core::to_values).sum()])?[0]);
         let mut figures = figures.clone();
         figures.insert("kl".into(), json!(kl / replies.len() as f64));
         let lesson = Lesson {
@@ -200,7 +206,7 @@ impl<B: TrainingOps> Subject<B> for Reinforcement<'_, B> {
             shortened: Vec::new(),
             samples: Some(figures),
         };
-        state.experience.take_if(|_| (state.update + 1).is_multiple_of(reuse));
+        state.experience.take_if(|_| reuse == 1);
         Ok(lesson)
     }
 

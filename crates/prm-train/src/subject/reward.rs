@@ -3,12 +3,12 @@
 use burn::module::{AutodiffModule, Module, Param};
 use burn::prelude::{Backend, Tensor};
 use itertools::Itertools;
-use prm_core::{Forest, RewardModel, Rewind, TrainingOps, parameters};
+use prm_core::{RewardModel, Rewind, TrainingOps, parameters};
 
 use super::feed::Feed;
 use super::sampler::Sampler;
-use crate::learner::{Gradient, Lesson, State, Subject};
-use crate::objective::{Batch, Example, Objective};
+use crate::learner::{Lesson, Subject, Update};
+use crate::objective::{Batch, Example, Loss};
 use crate::recipe::Tuning;
 use crate::validation::{Figures, Validation};
 use crate::vector_cache::{self, VectorCache};
@@ -23,7 +23,7 @@ pub struct Trainee<B: Backend> {
 
 pub struct Reward<'a, B: TrainingOps> {
     pub(super) recipe: &'a Recipe,
-    pub(super) objective: &'a dyn Objective<B>,
+    pub(super) objective: &'a dyn Loss<B>,
     pub(super) feed: Feed<'a>,
     pub(super) cache: Option<VectorCache>,
     /// A curriculum stage, and its examples.
@@ -34,7 +34,7 @@ pub struct Reward<'a, B: TrainingOps> {
 impl<'a, B: TrainingOps> Reward<'a, B> {
     pub fn new(
         recipe: &'a Recipe,
-        objective: &'a dyn Objective<B>,
+        objective: &'a dyn Loss<B>,
         model: RewardModel<B>,
         (examples, validation): (&'a [Example], &'a Validation),
     ) -> Result<(Self, Trainee<B>), Error> {
@@ -77,18 +77,12 @@ impl<B: TrainingOps> Subject<B> for Reward<'_, B> {
         self.recipe.training.planned_updates(self.feed.examples.len())
     }
 
-    fn study(
-        &mut self,
-        trainee: &Trainee<B>,
-        state: &mut State,
-        gradient: &mut Gradient<B>,
-        observer: &mut dyn Observer,
-    ) -> Result<Lesson, Error> {
-        let batch = self.next_batch(&trainee.model, state, observer)?;
+    fn study(&mut self, trainee: &Trainee<B>, update: &mut Update<B>) -> Result<Lesson, Error> {
+        let batch = self.next_batch(&trainee.model, update)?;
         let portion = self.feed.encode(&batch)?;
         let count = portion.encoded.iter().map(|example| self.objective.count(example)).sum();
-        for indices in Forest::pack(&portion.sequences(), self.recipe.training.micro_batch_tokens) {
-            observer.check_stop()?;
+        for indices in update.micro_batches(&portion.sequences()) {
+            update.observer.check_stop()?;
             let examples = indices.iter().map(|&index| &portion.encoded[index]);
             let sequences = examples.clone().flat_map(|encoded| &encoded.sequences).collect_vec();
             let (model, activations) = (&trainee.model, self.recipe.training.activations);
@@ -98,7 +92,7 @@ impl<B: TrainingOps> Subject<B> for Reward<'_, B> {
             };
             let examples = examples.map(|encoded| encoded.example).collect();
             let batch = Batch { examples, readout, parameters: &trainee.objective };
-            gradient.add(trainee, (self.objective.loss(&batch), rewind), count);
+            update.gradient.add(trainee, (self.objective.of(&batch), rewind), count);
         }
         let lengths = portion.sequences().into_iter().flatten().map(|it| it.ids().len());
         let (examples, tokens) = (portion.encoded.len(), lengths.sum());

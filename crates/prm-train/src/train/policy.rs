@@ -9,7 +9,8 @@ use super::Run;
 use crate::corpus::Corpus;
 use crate::hub::locate_policy;
 use crate::learner::{Learner, Subject};
-use crate::recipe::{Backbone, Grpo, Method};
+use crate::objective::{Grpo, Method};
+use crate::recipe::Backbone;
 use crate::run::{self, Origin, fingerprint, write_folder};
 use crate::subject::{Exam, Imitation, Reinforcement};
 use crate::{Error, Question, Recipe, ScoredSolution, Scorer, ScorerOptions, Summary};
@@ -67,24 +68,28 @@ impl Run<'_> {
         (examples, data): (usize, String),
         exam: &Exam,
     ) -> Result<Summary, Error> {
-        let Self { recipe, mut folder, observer, .. } = self;
+        let Self { recipe, mut folder, team, observer, .. } = self;
         let planned = subject.planned_updates();
         let trainee = first.clone().tune(&recipe.model.tuning, recipe.seed)?;
-        let mut learner = Learner::new(&recipe, subject, trainee);
-        folder.claim(&Origin::new([data, fingerprint(&exam.problems)], first.fingerprints()))?;
-        if let Some(summary) = folder.finished(learner.last_update())? {
+        let mut learner = Learner::new(&recipe, team, subject, trainee);
+        let origin = Origin::new([data, fingerprint(&exam.problems)], first.fingerprints());
+        if let Some(summary) = team.leader_first(|| folder.begin(&origin, learner.last_update()))? {
             return Ok(summary);
         }
         let held_out = exam.problems.len();
         tracing::info!("{examples} examples, {planned} updates, {held_out} validation problems");
         learner.run(&folder, observer)?;
+        let summary = Summary::of(&learner.state, planned, examples);
+        if !team.leads() {
+            return Ok(summary);
+        }
 
         let model = learner.trainee.valid();
         write_folder(&folder.join(run::MODEL), |folder| Ok(model.clone().save(folder)?))?;
         let (after, solutions) = exam.sit(model, observer)?;
         let (before, _) = exam.sit(first.valid(), observer)?;
         let unscored = |solution: Solution| ScoredSolution { solution, scores: None };
-        let summary = Summary { before, after, ..Summary::of(&learner.state, planned, examples) };
+        let summary = Summary { before, after, ..summary };
         folder.finish(summary, solutions.into_iter().map(unscored))
     }
 }

@@ -6,7 +6,7 @@ use prm_core::{FusedOps, LoadOptions, RewardModel, TrainingOps};
 use super::{Run, Start};
 use crate::corpus::Corpus;
 use crate::learner::{Learner, Subject};
-use crate::objective::Plan;
+use crate::objective::{Loss, Plan};
 use crate::recipe::{Backbone, Stage};
 use crate::run::{self, Origin, RunFolder, fingerprint, write_folder};
 use crate::subject::Reward;
@@ -20,7 +20,10 @@ impl Run<'_> {
         device: &B::Device,
     ) -> Result<Summary, Error> {
         let recipe = &self.recipe.clone();
-        let objective = recipe.objective.objective::<B>()?;
+        let custom = self.custom.downcast_ref::<Box<dyn Loss<B>>>().map(Box::as_ref);
+        let objective = recipe.objective.loss().or(custom).ok_or_else(|| {
+            Error::Recipe("a Custom objective needs the program that defines it".into())
+        })?;
         let mut model = first_model::<B>(recipe, &recipe.model.backbone, objective, device)?;
         let for_warm_ups = recipe.stages.iter().any(Stage::is_warm_up).then(|| corpus.clone());
         let Corpus { mut train, mut validation, calibration } = corpus;
@@ -38,24 +41,30 @@ impl Run<'_> {
         let mut backbone = recipe.model.backbone.clone();
         if let Some(corpus) = for_warm_ups {
             drop(model);
-            self.folder.claim(&origin)?;
+            self.team.leader_first(|| self.folder.claim(&origin))?;
             backbone = self.warm_up::<B>(&corpus, device)?;
             model = first_model(recipe, &backbone, objective, device)?;
         }
         let (subject, trainee) = Reward::new(recipe, objective, model, (&examples, &validation))?;
-        let mut learner = Learner::new(recipe, subject, trainee);
+        let mut learner = Learner::new(recipe, self.team, subject, trainee);
         // The folder is made as late as can be, so that a mistake in the command leaves none behind.
-        let Self { mut folder, observer, .. } = self;
-        folder.claim(&origin)?;
-        if let Some(summary) = folder.finished(learner.last_update())? {
+        let Self { mut folder, team, observer, .. } = self;
+        if let Some(summary) = team.leader_first(|| folder.begin(&origin, learner.last_update()))? {
             return Ok(summary);
         }
         let (solutions, planned) =
             (validation.benchmark().solutions(), learner.subject.planned_updates());
         let (count, held_out) = (examples.len(), solutions.len());
         tracing::info!("{count} examples, {planned} updates, {held_out} validation solutions");
-        learner.subject.fill_cache(&learner.trainee.model, learner.last_update(), observer)?;
+        // A rank cannot tell ahead which examples it will be dealt.
+        if team.size == 1 {
+            learner.subject.fill_cache(&learner.trainee.model, learner.last_update(), observer)?;
+        }
         learner.run(&folder, observer)?;
+        let summary = Summary::of(&learner.state, planned, count);
+        if !team.leads() {
+            return Ok(summary);
+        }
 
         let (mut model, scorer) =
             (learner.trainee.model.valid(), learner.subject.scorer(&learner.trainee.model)?);
@@ -75,7 +84,7 @@ impl Run<'_> {
             threshold_chosen_on_validation: validation.benchmark().chose(model.threshold()),
             before: validation.figures(&validation.mark(&first, observer)?, &first.settings()),
             after: validation.figures(&marks, &settings),
-            ..Summary::of(&learner.state, planned, count)
+            ..summary
         };
         let scored = solutions.iter().cloned().zip(marks.solutions);
         folder.finish(summary, scored.map(|(solution, scores)| ScoredSolution { solution, scores }))
@@ -92,16 +101,16 @@ impl Run<'_> {
             let Stage::WarmUp { objective, optimizer, training } = stage else { continue };
             recipe = Recipe { objective, optimizer, training, ..recipe };
             let out = self.folder.stage(&format!("{number}-warm-up"))?;
-            if !out.join(run::SUMMARY).exists() {
+            let Self { custom, device: place, team, .. } = *self;
+            if !team.gather(out.join(run::SUMMARY).exists())?[0] {
                 tracing::info!("stage {number}: warm-up");
-                let folder = RunFolder::new(&out, &recipe, Start::Resume)?;
-                Run {
-                    recipe: recipe.clone(),
-                    folder,
-                    device: self.device,
-                    observer: self.observer,
-                }
-                .train_reward_model::<B>(corpus.clone(), device)?;
+                let folder = RunFolder::new(&out, &recipe, Start::Resume, team)?;
+                let (recipe, observer) = (recipe.clone(), &mut *self.observer);
+                let run = Run { recipe, custom, folder, device: place, team, observer };
+
+                run.train_reward_model::<B>(corpus.clone(), device)?;
+                // Rank 0 has yet to write the model when the others end.
+                team.gather(())?;
             }
             recipe.model.backbone =
                 Backbone::Pretrained(out.join(run::MODEL).display().to_string());

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use prm_core::Device;
 use prm_data::{Solution, Split};
 
-use super::{Start, train};
+use super::{Start, TrainOptions, train};
 use crate::label::Setup;
 use crate::policy::NamedPolicy;
 use crate::recipe::{Data, Stage};
@@ -46,7 +46,7 @@ impl Stages<'_> {
             Stage::Label { .. } => (out.with_extension("jsonl"), out.with_extension("jsonl")),
             _ => (out.join(run::MODEL), out.join(run::SUMMARY)),
         };
-        if last_written.exists() {
+        if last_written.exists() || self.folder.is_followed {
             return Ok(output);
         }
         stage.rename_inputs(&mut |name| self.output(name))?;
@@ -58,7 +58,9 @@ impl Stages<'_> {
                 let run =
                     Recipe { model, data, objective, optimizer, training, ..Recipe::default() };
                 let run = Recipe { seed, sampling, ..run };
-                let summary = train(&run, &out, Start::Resume, self.device, self.observer)?;
+                let options =
+                    TrainOptions { start: Start::Resume, device: self.device, membership: None };
+                let summary = train(&run, &out, &options, self.observer)?;
                 let figures = summary.after.iter();
                 let figures =
                     figures.filter_map(|(key, it)| Some(format!("{key} {:.1}", it.as_f64()?)));

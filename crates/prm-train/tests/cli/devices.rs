@@ -25,6 +25,7 @@ fn a_missing_device_is_one_clear_line() {
 #[cfg(feature = "wgpu")]
 mod wgpu {
     use super::*;
+    use crate::objectives::{PAIRED, objectives, other_objectives};
     use crate::parity::{expected, ten_losses};
     use crate::scratch::{assert_close, numbers};
 
@@ -61,16 +62,37 @@ mod wgpu {
         assert_close(&numbers(&wgpu["step_logits"]), &numbers(&cpu["step_logits"]), 1e-4);
     }
 
+    fn train_as_on_the_cpu(objectives: impl IntoIterator<Item = String>) {
+        for objective in objectives {
+            let scratch = Scratch::new();
+            let flags =
+                format!("{PAIRED} {objective} --max-updates 3 --set data.validation_size=0");
+            let [wgpu, cpu] = ["wgpu", "cpu"].map(|device| {
+                scratch.train(device, &format!("{flags} --device {device}"));
+                scratch.losses_and_norms(device)
+            });
+            println!("{objective}");
+            assert_close(&wgpu, &cpu, 1e-3);
+        }
+    }
+
     #[test]
-    fn a_policy_that_recomputes_its_activations_has_the_cpus_losses() {
-        let scratch = Scratch::new();
-        let flags = "--backbone fixtures/chat --set objective=Imitate --max-updates 2 \
-            --set training.activations=Recompute --set data.validation_size=0";
-        let [wgpu, cpu] = ["wgpu", "cpu"].map(|device| {
-            scratch.train(device, &format!("{flags} --device {device}"));
-            scratch.losses(device)
-        });
-        assert_close(&wgpu, &cpu, 1e-3);
+    fn every_pooling_and_baseline_trains_as_on_the_cpu() {
+        train_as_on_the_cpu(objectives());
+    }
+
+    #[test]
+    fn prism_pum_and_policies_train_as_on_the_cpu() {
+        train_as_on_the_cpu(other_objectives());
+    }
+
+    /// WGPU has no bfloat16, and f16 takes the same path.
+    #[test]
+    fn activations_in_16_bits_stay_near_those_in_32() {
+        let losses = |flags| ten_losses("qwen2", "Lora", &format!("--max-updates 3 {flags}"));
+        let (half, single) = (losses("--device wgpu --dtype f16"), losses("--dtype f16"));
+        assert_close(&half, &single, 2e-2);
+        assert!((half[0] - single[0]).abs() > 1e-6, "{half:?} were not rounded");
     }
 
     #[test]

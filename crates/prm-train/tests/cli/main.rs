@@ -15,4 +15,6 @@ mod scoring;
 mod scratch;
 #[cfg(unix)]
 mod server;
+#[cfg(target_os = "linux")]
+mod team;
 mod training;

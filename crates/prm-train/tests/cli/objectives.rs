@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::scratch::{Scratch, assert_close};
+use crate::scratch::{Scratch, assert_close, fixture};
 
 pub const PAIRED: &str = "--set data.task.solutions_per_problem=4 --set data.generated=80";
 pub const WARM_UP: &str =
     r#"--set stages=[{"WarmUp":{"objective":{"Steps":{}},"training":{"updates":3}}}]"#;
 
-fn objectives() -> Vec<String> {
+pub fn objectives() -> Vec<String> {
     let poolings = [
         "Sws",
         "Max",
@@ -30,6 +30,19 @@ fn objectives() -> Vec<String> {
     ];
     let poolings = poolings.map(|pooling| format!("--set objective.pooling={pooling}"));
     poolings.into_iter().chain(methods.map(|method| format!("--set objective={method}"))).collect()
+}
+
+/// The flags of `tiny.ron` for the objectives that need more than their name.
+pub fn other_objectives() -> [String; 4] {
+    let policy = "--backbone fixtures/chat --set model.tuning=Lora --set sampling.max_new_tokens=4";
+    let reward = fixture("llama").display().to_string();
+    [
+        format!("{PAIRED} {WARM_UP} --set objective=Prism --set objective.curriculum=2"),
+        "--data samples/gains.jsonl samples/pairs.jsonl --set objective=Pum --set model.head=Transformer".into(),
+        format!("{policy} --set objective=Imitate --set training.activations=Recompute"),
+        format!("{policy} --set objective=Grpo --set objective.group=3 --set objective.reuse=2 \
+            --set optimizer.rate=0.0002 --set objective.reward_model={reward}"),
+    ]
 }
 
 /// Examples have from two to three steps, so a mean of micro-batch means would differ.
@@ -60,9 +73,7 @@ fn recomputing_activations_changes_no_loss_or_gradient() {
         let [kept, recomputed] = ["Keep", "Recompute"].map(|how| {
             scratch
                 .train(how, &format!("{flags} --max-updates 3 --set training.activations={how}"));
-            let lines = scratch.rows(&format!("{how}/metrics.jsonl"));
-            let figures = lines.iter().flat_map(|line| [&line["loss"], &line["gradient_norm"]]);
-            figures.map(|figure| figure.as_f64().unwrap()).collect::<Vec<_>>()
+            scratch.losses_and_norms(how)
         });
         assert_close(&recomputed, &kept, 1e-5);
     }

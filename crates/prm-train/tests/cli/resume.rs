@@ -1,15 +1,14 @@
 //! Stopping a run in every way, and going on to the weights of an unbroken one.
 
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use crate::objectives::{PAIRED, WARM_UP};
 use crate::scratch::{Scratch, text};
 
-const LONG: &str = "--set training.updates=150 --set training.checkpoint_every=7";
+pub const LONG: &str = "--set training.updates=150 --set training.checkpoint_every=7";
 
 #[track_caller]
-fn assert_same_run(scratch: &Scratch, a: &str, b: &str) {
+pub fn assert_same_run(scratch: &Scratch, a: &str, b: &str) {
     let steps = |run: &str| {
         let lines = scratch.rows(&format!("{run}/metrics.jsonl"));
         lines
@@ -31,19 +30,11 @@ fn start(scratch: &Scratch, updates: usize) -> Child {
     let line = format!("train --recipe tiny.ron --out run --resume {LONG}");
     let mut child =
         scratch.command(&line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    while std::fs::read_to_string(scratch.path("run/metrics.jsonl"))
-        .unwrap_or_default()
-        .lines()
-        .count()
-        < updates
-    {
-        assert!(child.try_wait().unwrap().is_none(), "the run ended early");
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    scratch.wait_for("run", updates, &mut child);
     child
 }
 
-fn signal(child: &Child, name: &str) {
+pub fn signal(child: &Child, name: &str) {
     assert!(Command::new("kill").args([name, &child.id().to_string()]).status().unwrap().success());
 }
 

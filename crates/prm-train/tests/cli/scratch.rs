@@ -1,7 +1,8 @@
 //! A scratch folder to run `prm` in.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output};
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -62,6 +63,22 @@ impl Scratch {
             .collect()
     }
 
+    /// Each update's loss, and the norm of its gradient.
+    pub fn losses_and_norms(&self, run: &str) -> Vec<f64> {
+        let lines = self.rows(&format!("{run}/metrics.jsonl"));
+        let figures = lines.iter().flat_map(|line| [&line["loss"], &line["gradient_norm"]]);
+        figures.map(|figure| figure.as_f64().unwrap()).collect()
+    }
+
+    /// Waits until a run has logged so many updates.
+    pub fn wait_for(&self, run: &str, updates: usize, child: &mut Child) {
+        let metrics = || std::fs::read_to_string(self.path(run).join("metrics.jsonl"));
+        while metrics().unwrap_or_default().lines().count() < updates {
+            assert!(child.try_wait().unwrap().is_none(), "the run ended early");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// `prm` with the words of `line`. `fixtures/` and `samples/` stand for those folders.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_prm"));
@@ -80,6 +97,7 @@ impl Scratch {
             "HF_TOKEN_PATH",
             "CLICOLOR_FORCE",
             "PRM_API_KEY",
+            "WORLD_SIZE",
         ] {
             command.env_remove(name);
         }

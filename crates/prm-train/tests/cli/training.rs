@@ -230,3 +230,15 @@ fn a_model_trained_on_rounded_weights_scores_with_them() {
     assert_eq!(logits(""), logits("--dtype bf16"));
     assert_ne!(logits(""), logits("--dtype f32"));
 }
+
+/// The recipe's layer has 4 · 16² + 3 · 16² weights, and the embeddings about 300 · 16.
+#[test]
+fn a_dry_run_estimates_memory_and_writes_nothing() {
+    let scratch = Scratch::new();
+    let estimate = |flags: &str| scratch.train("run", &format!("--dry-run {flags}"));
+    assert_eq!(estimate("")["trained"], 20 * (7 * 16 * 16 + 300 * 16));
+    assert_eq!(estimate("--set model.tuning=Lora")["trained"], 20 * 7 * 2 * 16 * 16);
+    let activations = |flags| estimate(flags)["activations"].as_u64().unwrap();
+    assert_eq!(activations("--set training.micro_batch_tokens=2048"), 2 * activations(""));
+    assert!(!scratch.path("run").exists());
+}

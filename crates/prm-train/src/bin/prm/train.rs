@@ -2,11 +2,12 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use itertools::Itertools;
 use prm_train::recipe::Backbone;
-use prm_train::{Error, Recipe, RunRecord, Start, Summary};
+use prm_train::{Error, Membership, Memory, Recipe, RunRecord, Start, Summary, TrainOptions};
 use serde_json::Value;
 
 use crate::flags::{DataFlags, ModelFlags};
@@ -49,6 +50,12 @@ pub struct Args {
     /// Go on from the run's newest checkpoint
     #[arg(long)]
     resume: bool,
+    /// Estimate the memory from the backbone's config, and train nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// With WORLD_SIZE above 1, the longest wait for another rank
+    #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = clap::value_parser!(u32).range(1..))]
+    deadline: u32,
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
@@ -61,17 +68,30 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let (recipe, folder) = (self.recipe()?, self.folder());
-        let start = if self.resume { Start::Resume } else { Start::Fresh };
+        if self.dry_run {
+            let memory = prm_train::estimate_memory(&recipe, self.model.device)?;
+            return with_stdout(|out| {
+                if self.json {
+                    Ok(output::json_line(out, &memory)?)
+                } else {
+                    show_memory(out, memory, &recipe)
+                }
+            });
+        }
+        let options = self.options()?;
         terminal::catch_signals()?;
-        let summary =
-            prm_train::train(&recipe, &folder, start, self.model.device, &mut Progress::new())
-                .map_err(|error| match error {
-                    Error::Interrupted => anyhow!(
-                        "interrupted\n  to go on, repeat the command with --resume --out {}",
-                        folder.display()
-                    ),
-                    other => other.into(),
-                })?;
+        let summary = prm_train::train(&recipe, &folder, &options, &mut Progress::new()).map_err(
+            |error| match error {
+                Error::Interrupted => anyhow!(
+                    "interrupted\n  to go on, repeat the command with --resume --out {}",
+                    folder.display()
+                ),
+                other => other.into(),
+            },
+        )?;
+        if options.membership.is_some_and(|membership| membership.rank > 0) {
+            return Ok(());
+        }
         with_stdout(|out| {
             if self.json {
                 Ok(output::json_line(out, &summary)?)
@@ -79,6 +99,18 @@ impl Args {
                 show(out, &RunRecord::read(&folder)?, &folder)
             }
         })
+    }
+
+    fn options(&self) -> anyhow::Result<TrainOptions> {
+        let mut options = TrainOptions::default();
+        options.start = if self.resume { Start::Resume } else { Start::Fresh };
+        (options.device, options.membership) = (self.model.device, Membership::from_environment()?);
+        if let Some(membership) = &mut options.membership {
+            let is_named = self.out.is_some() || self.resumes_its_own_recipe();
+            ensure!(is_named, "WORLD_SIZE is above 1, so the ranks need one folder\n  pass --out");
+            membership.deadline = Duration::from_secs(self.deadline.into());
+        }
+        Ok(options)
     }
 
     fn recipe(&self) -> Result<Recipe, Error> {
@@ -132,6 +164,24 @@ impl Args {
         let taken = (1..).take_while(|&number| numbered(number).exists()).count();
         numbered(if self.resume { taken } else { taken + 1 })
     }
+}
+
+fn show_memory(out: &mut Stdout, memory: Memory, recipe: &Recipe) -> anyhow::Result<()> {
+    let tokens = recipe.training.micro_batch_tokens;
+    let rows = [
+        ("frozen weights", memory.frozen),
+        ("trained weights, gradients and moments", memory.trained),
+        (&format!("activations of {tokens} tokens"), memory.activations),
+        ("total", memory.total),
+    ];
+    output::table(
+        out,
+        rows.map(|(name, bytes)| vec![name.into(), format!("{:.2} GB", bytes as f64 / 1e9)]),
+    )?;
+    Ok(writeln!(
+        out,
+        "\nThis is an estimate. A solution of over {tokens} tokens runs alone, and takes more."
+    )?)
 }
 
 /// A few held-out solutions, then the figures before and after training.

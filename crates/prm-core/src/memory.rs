@@ -1,0 +1,131 @@
+//! How much memory training will take, worked out from a model's settings alone.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::files::ConfigFile;
+use crate::nn::{DecoderConfig, LayerConfig};
+use crate::{Activations, Device, Dtype, ModelError, Projection, RandomBackbone, Tuning};
+
+/// The program, the tokenizer and the allocator's slack.
+const OVERHEAD: f64 = 1e8;
+/// A policy's logits and their gradients, a chunk at a time.
+const LOGITS: f64 = 3.0 * 4.0 * crate::model::LOGITS_AT_ONCE as f64;
+
+/// What decides the memory of a training run, beside the decoder's sizes.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload<'a> {
+    /// Where it runs.
+    pub device: Device,
+    /// The type that is asked for.
+    pub dtype: Dtype,
+    /// The most layers in use.
+    pub layers: Option<usize>,
+    /// What trains.
+    pub tuning: &'a Tuning,
+    /// What the forward pass keeps.
+    pub activations: Activations,
+    /// The tokens of a micro-batch.
+    pub tokens: usize,
+    /// Whether the model is a policy, which has a language-model head and keeps its first weights.
+    pub is_policy: bool,
+}
+
+/// An estimate of the most memory that an update takes, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Memory {
+    /// The frozen weights.
+    pub frozen: u64,
+    /// The trained parameters, their gradients and AdamW's two moments.
+    pub trained: u64,
+    /// The activations of one micro-batch. They grow in proportion to its tokens.
+    pub activations: u64,
+    /// All of these, and the program itself.
+    pub total: u64,
+}
+
+impl Workload<'_> {
+    /// For the model whose `config.json` is in `folder`.
+    pub fn of_stored(self, folder: &Path) -> Result<Memory, ModelError> {
+        self.estimate(&ConfigFile::read(folder)?)
+    }
+
+    /// For a backbone with random weights.
+    pub fn of_random(self, backbone: &RandomBackbone) -> Result<Memory, ModelError> {
+        const BYTES_AND_WORDS: usize = 300;
+        Self { dtype: Dtype::F32, ..self }.estimate(&backbone.config_file(BYTES_AND_WORDS))
+    }
+
+    fn estimate(self, file: &ConfigFile) -> Result<Memory, ModelError> {
+        let DecoderConfig { vocabulary, layer, windows, .. } = file.decoder()?;
+        let layers = windows.len().min(self.layers.unwrap_or(usize::MAX)) as f64;
+        let is_half = match (self.dtype, self.device) {
+            (Dtype::Auto, Device::Cpu) => matches!(file.dtype(), Dtype::Bf16 | Dtype::F16),
+            (Dtype::Auto, device) => device != Device::Wgpu && file.dtype() == Dtype::Bf16,
+            (given, _) => given != Dtype::F32,
+        };
+        let weight_bytes = if is_half { 2.0 } else { 4.0 };
+
+        let sizes = |projection| sizes(&layer, projection);
+        let per_layer: f64 = Projection::ALL.map(sizes).iter().map(|[a, b]| a * b).sum();
+        let tables = if self.is_policy && !file.ties_embeddings()? { 2.0 } else { 1.0 };
+        let weights = layers * per_layer + tables * vocabulary as f64 * layer.width as f64;
+        let (frozen, trained) = match self.tuning {
+            Tuning::Full => (if self.is_policy { weights } else { 0.0 }, weights),
+            Tuning::Frozen => (weights, 0.0),
+            Tuning::Lora(lora) => {
+                let sides: f64 = lora.targets.iter().flat_map(|&target| sizes(target)).sum();
+                (weights, layers * lora.rank as f64 * sides)
+            }
+        };
+
+        let (kept, width) = (self.kept_by_layer(&layer, weight_bytes), layer.width as f64);
+        let per_token = match (self.tuning, self.activations) {
+            (Tuning::Frozen, _) => kept,
+            (_, Activations::Keep) => (layers + 1.0) * kept,
+            (_, Activations::Recompute) => 2.0 * kept + layers * width * self.bytes(weight_bytes),
+        };
+        let activations =
+            self.tokens as f64 * per_token + if self.is_policy { LOGITS } else { 0.0 };
+        // Values, two moments, the sum of the gradients, and a micro-batch's own.
+        let parts = [frozen * weight_bytes, 5.0 * 4.0 * trained, activations];
+        let [frozen, trained, activations] = parts.map(|bytes| bytes as u64);
+        Ok(Memory {
+            frozen,
+            trained,
+            activations,
+            total: (OVERHEAD + parts.iter().sum::<f64>()) as u64,
+        })
+    }
+
+    /// The size of an activation.
+    fn bytes(self, weight_bytes: f64) -> f64 {
+        if self.device == Device::Cpu { 4.0 } else { weight_bytes }
+    }
+
+    /// The bytes that one layer keeps of one token for the backward pass.
+    fn kept_by_layer(self, layer: &LayerConfig, weight_bytes: f64) -> f64 {
+        let ([queries, width], [keys, _]) =
+            (sizes(layer, Projection::Query), sizes(layer, Projection::Key));
+        let mlp = layer.mlp_width as f64;
+        let fused =
+            (4.0 * width + 2.0 * queries + 2.0 * keys + 3.0 * mlp) * self.bytes(weight_bytes);
+        // Plain norms and SwiGLU keep their steps too, in f32.
+        fused + if self.device == Device::Cpu { 0.0 } else { 4.0 * (2.0 * width + 2.0 * mlp) }
+    }
+}
+
+/// A projection's outputs and inputs.
+fn sizes(layer: &LayerConfig, projection: Projection) -> [f64; 2] {
+    let &LayerConfig { width, mlp_width, heads, key_heads, head_size, .. } = layer;
+    let sizes = match projection {
+        Projection::Query => [heads * head_size, width],
+        Projection::Key | Projection::Value => [key_heads * head_size, width],
+        Projection::Output => [width, heads * head_size],
+        Projection::Gate | Projection::Up => [mlp_width, width],
+        Projection::Down => [width, mlp_width],
+    };
+    sizes.map(|size| size as f64)
+}

@@ -1,0 +1,36 @@
+//! A run's memory, before it is tried.
+
+use std::path::Path;
+
+use prm_core::{Device, Memory, Workload};
+
+use crate::hub::locate_tokenizer;
+use crate::recipe::{Backbone, Stage};
+use crate::{Error, Recipe};
+
+/// Estimates the memory that an update takes on `device`, from the backbone's `config.json` alone.
+///
+/// It is for a full micro-batch. A solution that is longer than one takes more.
+pub fn estimate_memory(recipe: &Recipe, device: Device) -> Result<Memory, Error> {
+    recipe.validate()?;
+    let Recipe { model, training, objective, .. } = recipe;
+    let workload = Workload {
+        device,
+        dtype: model.dtype,
+        layers: model.layers,
+        tuning: &model.tuning,
+        activations: training.activations,
+        tokens: training.micro_batch_tokens,
+        is_policy: objective.trains_policy(),
+    };
+    let mut backbone = &model.backbone;
+    loop {
+        match backbone {
+            Backbone::Random(size) => return Ok(workload.of_random(size)?),
+            Backbone::Pretrained(name) => match recipe.stage_named(Path::new(name)) {
+                Some((_, Stage::Train { model, .. })) => backbone = &model.backbone,
+                _ => return Ok(workload.of_stored(&locate_tokenizer(name)?)?),
+            },
+        }
+    }
+}

@@ -27,7 +27,7 @@ SETUPS = [{"budget": budget} for budget in [512, 1024]] + [
     for compiled in [False, True]
     for budget in [512, 1024, 2048]
 ]
-SCORING = {"budget": 1024, "packed": True, "compiled": True}
+SCORING = {"budget": 2048, "packed": True, "compiled": True}
 LORA = {"budget": 1024, "packed": True, "compiled": True}
 FULL = {"budget": 1024, "packed": True, "compiled": True}
 HEADER = (
@@ -67,9 +67,13 @@ def on_generated_data() -> dict[str, Callable[[], Work]]:
     }
 
 
-def compare(sides: Sides, name: str, work: Work, notes: list[str]) -> bool:
+def compare(sides: Sides, name: str, work: Work, runs: int, notes: list[str]) -> bool:
     """Prints a row of the table, and says whether the two sides agree."""
-    ours, theirs = sides.ours(work), sides.theirs(work)
+    turns = [(sides.ours(work), sides.theirs(work)) for _ in range(runs)]
+    ours, theirs = (min(it, key=lambda r: r.seconds) for it in zip(*turns, strict=True))
+    if runs > 1:
+        ratios = [f"{second.seconds / first.seconds:.2f}x" for first, second in turns]
+        notes.append(f"{name}: {', '.join(ratios)} turn by turn")
     gap = max(abs(a - b) for a, b in zip(ours.numbers, theirs.numbers, strict=True))
     tokens, both = sum(theirs.lengths), [ours, theirs]
     speeds = [
@@ -87,7 +91,7 @@ def compare(sides: Sides, name: str, work: Work, notes: list[str]) -> bool:
         shares = [f"{needed / side.seconds / peak:.0%}" for side in both]
         notes.append(f"{name}: {' against '.join(shares)} of {peak / 1e9:.0f} GFLOP/s")
     in_f32 = 1e-3 if work.task == "train" else 1e-4
-    return gap <= (0.05 if sides.device == "cuda" else in_f32)
+    return bool(gap <= (0.05 if sides.device == "cuda" else in_f32))
 
 
 def flops(model: Path, lengths: list[int], with_lora: bool) -> float:
@@ -131,6 +135,9 @@ def main() -> int:
         choices=["tiny", "0.5B", "1.5B", "7B"],
         help="without --data: random weights in these shapes, on generated rows",
     )
+    parser.add_argument(
+        "--runs", type=int, default=1, help="each side's fastest counts"
+    )
     parser.add_argument("rows", nargs="*", help="all by default, but for `setups`")
     args = parser.parse_args()
     if args.data is None and args.shape is None and args.device == "cpu":
@@ -154,7 +161,9 @@ def main() -> int:
                 if name in works:
                     label = f"{shape} {name}".strip()
                     failed += (
-                        [] if compare(sides, label, works[name](), notes) else [label]
+                        []
+                        if compare(sides, label, works[name](), args.runs, notes)
+                        else [label]
                     )
                 elif name == "chains":
                     chains.measure(sides, works["score-unshared"]().rows * 2)

@@ -62,7 +62,8 @@ def attend_apart(
     module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
 ) -> tuple[Tensor, None]:
     """Causal attention within each of the rows that a packed sequence holds."""
-    rows = (part.split(options["lengths"].tolist(), 2) for part in (query, key, value))
+    lengths = options["starts"].diff().tolist()
+    rows = (part.split(lengths, 2) for part in (query, key, value))
     outputs = [
         torch.nn.functional.scaled_dot_product_attention(
             *row, is_causal=True, enable_gqa=True
@@ -102,7 +103,7 @@ class Backbone(torch.nn.Module):
         output = self.model(
             torch.cat(list(rows))[None],
             position_ids=positions.to(self.setup.device)[None],
-            lengths=torch.tensor(lengths),
+            starts=torch.tensor([0, *itertools.accumulate(lengths)]),
             use_cache=False,
         )
         return list(output.last_hidden_state[0].split(lengths))

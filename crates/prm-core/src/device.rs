@@ -73,6 +73,7 @@ fn local_rank() -> usize {
 
 impl Device {
     /// Checks that the device is there, since Burn would panic, and runs the job on it.
+    #[doc(hidden)]
     pub fn run<J: Job>(self, job: J) -> Result<J::Output, DeviceError> {
         match self {
             Self::Cpu => Ok(job.run::<Autodiff<Flex>>(Default::default())),

@@ -39,7 +39,6 @@ pub struct PrefixCache<B: Backend> {
     /// The rows from which it is full: above the capacity if the latest pass alone nearly fills it.
     full_at: usize,
     passes: u64,
-    tokens_run: usize,
 }
 
 impl<B: FusedOps> PrefixCache<B> {
@@ -55,13 +54,7 @@ impl<B: FusedOps> PrefixCache<B> {
             capacity,
             full_at: capacity,
             passes: 0,
-            tokens_run: 0,
         }
-    }
-
-    /// How many tokens the decoder has had to run.
-    pub fn tokens_run(&self) -> usize {
-        self.tokens_run
     }
 
     /// What the decoder gives for `forest`, running only what is new: `[reads, width]`.
@@ -101,7 +94,7 @@ impl<B: FusedOps> PrefixCache<B> {
         if queries.is_empty() {
             return key_rows;
         }
-        self.tokens_run += queries.len();
+
         // The decoder must give something, even if it runs only to fill the stores.
         reads.extend(reads.is_empty().then_some(0));
 
@@ -164,7 +157,7 @@ mod tests {
         let mut cache = PrefixCache::new(&decoder.config, 1 << 20);
         let mut run = |ids: &[u32]| {
             cache.vectors(&decoder, &Forest::new(&[&sequence(ids)]));
-            cache.tokens_run()
+            cache.nodes.len()
         };
         assert_eq!([run(&[0, 1, 2]), run(&[0, 1, 2, 2]), run(&[0, 1, 1]), run(&[0])], [3, 4, 5, 5]);
     }

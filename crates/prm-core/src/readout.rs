@@ -12,6 +12,7 @@ pub(crate) const NEVER: f32 = -1e30;
 
 /// Each sequence's step logits, padded to one length.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct StepLogits<B: Backend> {
     /// `[sequences, steps]`. The padding is finite and means nothing.
     pub logits: Tensor<B, 2>,
@@ -92,6 +93,7 @@ impl<B: FusedOps> Readout<B> {
     }
 
     /// Each sequence's logits on the host: the problem's first, then the steps'.
+    #[doc(hidden)]
     pub fn into_logits(self) -> Vec<Vec<f32>> {
         let values = to_values(self.logits.clone());
         self.spans().map(|(start, end)| values[start..end].to_vec()).collect()

@@ -23,6 +23,7 @@ pub enum Credit {
 }
 
 /// One sample of a group, as a reward model saw it.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judged {
     /// The logit at the end of the problem.
@@ -33,6 +34,7 @@ pub struct Judged {
 
 impl Credit {
     /// The advantage of each step of each sample of one problem.
+    #[doc(hidden)]
     pub fn advantages(self, group: &[Judged]) -> Vec<Vec<f64>> {
         match self {
             Self::Utility => {
@@ -88,6 +90,7 @@ impl Judged {
 }
 
 /// `(r − mean) / deviation`, with the population's deviation. Equal rewards give zeros.
+#[doc(hidden)]
 pub fn standardised(rewards: &[f64]) -> Vec<f64> {
     let centre = mean(rewards.iter().copied());
     let deviation = mean(rewards.iter().map(|reward| (reward - centre).powi(2))).sqrt();

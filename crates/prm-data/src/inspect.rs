@@ -41,6 +41,7 @@ pub struct Inspection {
 
 /// Counts by label.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Balance {
     /// Good steps, or right solutions.
     pub good: u64,

@@ -16,16 +16,25 @@ mod steps;
 mod task;
 mod write;
 
-pub use exchange::Exchange;
-pub use grade::{Answer, Verdict, grade, is_gold};
+pub use grade::{Answer, Verdict, grade};
 pub use inspect::{Balance, Inspection, Lengths, Percentiles, inspect};
-pub use problem_key::ProblemKey;
+use internal::*;
 pub use read::{
-    DataError, Dataset, Dropped, Format, Grading, MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS, Neutral,
-    Place, Quirk, ReadOptions, Reader, Solutions, Tally, Truncated,
+    DataError, Dataset, Dropped, Format, Grading, Neutral, Place, Quirk, ReadOptions, Reader,
+    Solutions, Tally, Truncated,
 };
-pub use record::{Cut, Gain, Pair, Problem, Record, Rollouts, Solution, is_good};
-pub use split::{held_out, problem_rank};
+use read::{MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS};
+pub use record::{Cut, Gain, Pair, Problem, Record, Rollouts, Solution};
 pub use steps::{split_steps, step_spans};
 pub use task::{Split, Task, TaskError};
 pub use write::{TrlError, TrlPreference, TrlStepwise};
+
+/// What prm-train needs beyond the API. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::exchange::Exchange;
+    pub use crate::grade::is_gold;
+    pub use crate::problem_key::ProblemKey;
+    pub use crate::record::is_good;
+    pub use crate::split::{held_out, problem_rank};
+}

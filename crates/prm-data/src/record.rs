@@ -55,6 +55,14 @@ pub struct Problem {
     pub answer: Option<String>,
 }
 
+impl Problem {
+    /// A solution to it with these steps, and no labels.
+    pub fn with_steps(self, steps: Vec<String>) -> Solution {
+        let Self { id, problem, answer } = self;
+        Solution { id, problem, answer, steps, ..Solution::default() }
+    }
+}
+
 /// A problem and one chain of reasoning for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Solution {

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use prm_data::{
-    Dataset, ProblemKey, ReadOptions, Reader, Solution, Split, Tally, Task, problem_rank,
-};
+use prm_data::internal::{ProblemKey, problem_rank};
+use prm_data::{Dataset, ReadOptions, Reader, Solution, Split, Tally, Task};
 
 use crate::problems::read_rows;
 use crate::recipe::Data;

@@ -158,6 +158,7 @@ impl Benchmark {
     }
 
     /// Whether the threshold was chosen on these very solutions, which flatters their figures.
+    #[doc(hidden)]
     pub fn chose(&self, threshold: &Threshold) -> bool {
         threshold.data.as_ref().is_some_and(|data| *data == self.fingerprint())
     }

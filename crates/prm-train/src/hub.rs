@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClient, HFClientSync, HFError, HFRepositorySync, RepoType};
-use prm_core::{Location, ModelFiles};
+use prm_core::internal::{Location, ModelFiles};
 
 use crate::Error;
 

@@ -1,4 +1,7 @@
-//! The jobs that join models and data: training from a [`Recipe`], scoring and evaluation.
+//! Train, evaluate and run process reward models: models that score each step of a solution.
+//!
+//! A [`Scorer`] runs a model. [`train()`] follows a [`Recipe`], and [`train_with`] does so with an
+//! [`objective`] of your own. [`evaluate`], [`label`] and [`search`] are the other jobs.
 //!
 //! ```no_run
 //! # fn main() -> Result<(), prm_train::Error> {
@@ -30,16 +33,20 @@ mod train;
 mod validation;
 mod vector_cache;
 
+#[doc(hidden)]
 pub use corpus::warn_of;
 pub use error::Error;
 pub use export::export;
-pub use hub::{locate_data, locate_model};
+pub use hub::locate_data;
+use hub::locate_model;
 pub use prm_core::{Device, Memory};
 pub use problems::Question;
 pub use progress::{Event, Observer};
 pub use recipe::Recipe;
 pub use report::report;
 pub use run::{RunRecord, ScoredSolution, Summary, UpdateRecord};
-pub use scorer::{Scored, Scorer, ScorerOptions, StepScores, Unscored};
+pub use scorer::{Scored, Scorer, ScorerOptions, StepScores, Unscored, store_threshold};
 pub use team::Membership;
 pub use train::{Start, TrainOptions, estimate_memory, train, train_with};
+// For objectives of your own, at the versions that this crate uses.
+pub use {burn, prm_core, prm_data};

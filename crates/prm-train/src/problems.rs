@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use prm_data::{Problem, ReadOptions, Reader, Record, Solution, is_gold};
+use prm_data::internal::is_gold;
+use prm_data::{Problem, ReadOptions, Reader, Record, Solution};
 
 use crate::{Error, locate_data, warn_of};
 
@@ -71,9 +72,7 @@ pub(crate) fn read_rows(
         let mut reader = Reader::open(&locate_data(path.as_ref())?, options)?;
         for record in &mut reader {
             match record? {
-                Record::Problem(Problem { id, problem, answer }) => {
-                    rows.push(Solution { id, problem, answer, ..Solution::default() });
-                }
+                Record::Problem(problem) => rows.push(problem.with_steps(Vec::new())),
                 record => rows.extend(record.into_solutions()),
             }
         }

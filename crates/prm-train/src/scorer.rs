@@ -3,9 +3,10 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use itertools::Itertools;
+use prm_core::internal::{Forest, Job, LoadOptions, PrefixCache, RewardModel};
 use prm_core::{
-    Device, Dtype, EncodeError, Forest, FusedOps, Job, Layout, LayoutChoice, LoadOptions,
-    PrefixCache, RewardModel, Sequence, StepTokenizer, Threshold, TrainingOps,
+    Device, Dtype, EncodeError, FusedOps, Layout, LayoutChoice, Sequence, StepTokenizer, Threshold,
+    TrainingOps,
 };
 use prm_data::Solution;
 use prm_data::metrics::{Aggregate, Settings, predict_first_error};
@@ -244,6 +245,7 @@ impl Scorer {
     }
 
     /// The second half of [`score`](Self::score), for what [`encode`](Self::encode) gave.
+    #[doc(hidden)]
     pub fn score_encoded(
         &self,
         encoded: Vec<Result<Sequence, Unscored>>,
@@ -281,6 +283,7 @@ impl Scorer {
     }
 
     /// A solution's tokens, if they are within the limit. This never waits for the model.
+    #[doc(hidden)]
     pub fn encode(&self, problem: &str, steps: &[impl AsRef<str>]) -> Result<Sequence, Unscored> {
         let bytes = problem.len() + steps.iter().map(|step| step.as_ref().len()).sum::<usize>();
         if bytes > self.max_tokens.saturating_mul(MOST_BYTES_PER_TOKEN).max(ALWAYS_TOKENISED) {
@@ -304,6 +307,11 @@ impl Scorer {
             step_scores,
         })
     }
+}
+
+/// Makes `threshold` the one that the model in a local folder is loaded with.
+pub fn store_threshold(model: &str, threshold: Threshold) -> Result<(), Error> {
+    Ok(locate_model(model)?.store_threshold(threshold)?)
 }
 
 struct Load<'a> {

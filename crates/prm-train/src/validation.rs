@@ -1,9 +1,9 @@
 //! The held-out data of a run, and the figures that a model reaches on it.
 
 use prm_core::Threshold;
+use prm_data::Dataset;
 use prm_data::metrics::{Goal, Scores, Settings};
 use prm_data::pairs::same_prefix;
-use prm_data::{Dataset, Pair};
 use serde_json::{Map, Value, json};
 
 use crate::corpus::CalibrationData;
@@ -31,7 +31,8 @@ const STEPS: (Kind, &[&str]) = (
 
 pub struct Validation {
     solutions: Benchmark,
-    pairs: Benchmark,
+    /// `None` if `solutions` are the sides of the pairs, and nothing else.
+    pairs: Option<Benchmark>,
     supervision: Supervision,
 }
 
@@ -46,15 +47,17 @@ impl Validation {
         let Dataset { mut solutions, mut pairs, gains } = data;
         solutions.extend(gains.into_iter().map(|gain| gain.solution));
         if solutions.is_empty() {
-            solutions = pairs.iter().flat_map(Pair::to_solutions).collect();
-        } else if matches!(supervision, Supervision::Steps | Supervision::Pairs) {
+            return Self { solutions: Benchmark::of_pairs(&pairs), pairs: None, supervision };
+        }
+        if matches!(supervision, Supervision::Steps | Supervision::Pairs) {
             pairs.extend(same_prefix(&solutions));
         }
-        Self {
-            solutions: Benchmark::of_solutions(solutions),
-            pairs: Benchmark::of_pairs(&pairs),
-            supervision,
-        }
+        let pairs = Some(Benchmark::of_pairs(&pairs));
+        Self { solutions: Benchmark::of_solutions(solutions), pairs, supervision }
+    }
+
+    fn pairs(&self) -> &Benchmark {
+        self.pairs.as_ref().unwrap_or(&self.solutions)
     }
 
     pub fn benchmark(&self) -> &Benchmark {
@@ -63,17 +66,14 @@ impl Validation {
 
     pub fn has_labels(&self) -> bool {
         let kinds = [Kind::FirstError, Kind::Outcome, Kind::Steps];
-        !self.pairs.solutions().is_empty()
+        !self.pairs().solutions().is_empty()
             || kinds.into_iter().any(|kind| self.solutions.check(kind).is_ok())
     }
 
     pub fn mark(&self, scorer: &Scorer, observer: &mut dyn Observer) -> Result<Marks, Error> {
         let solutions = self.solutions.score(scorer, observer)?;
-        let same = self.pairs.solutions() == self.solutions.solutions();
-        Ok(Marks {
-            pairs: if same { solutions.clone() } else { self.pairs.score(scorer, observer)? },
-            solutions,
-        })
+        let pairs = self.pairs.as_ref().map(|pairs| pairs.score(scorer, observer));
+        Ok(Marks { pairs: pairs.unwrap_or_else(|| Ok(solutions.clone()))?, solutions })
     }
 
     /// The figures without their intervals, for a look during training.
@@ -98,7 +98,7 @@ impl Validation {
         let (mut figures, mut intervals) = (Figures::new(), Figures::new());
         for (kind, keys) in kinds {
             let report = match kind {
-                Kind::Pairs => self.pairs.report(kind, &marks.pairs, settings),
+                Kind::Pairs => self.pairs().report(kind, &marks.pairs, settings),
                 _ => self.solutions.report(kind, &marks.solutions, settings),
             };
             // A kind whose labels the data lacks has no figures.

@@ -7,7 +7,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use prm_core::{Forest, FusedOps, Readout, RewardModel, Sequence, from_values, to_values};
+use prm_core::internal::{Forest, RewardModel};
+use prm_core::{FusedOps, Readout, Sequence, from_values, to_values};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::Xxh3;
 

@@ -7,7 +7,7 @@
 
 pub mod adam;
 pub mod attention;
-mod decode;
+
 pub mod likelihood;
 mod math;
 pub mod matmul;

@@ -18,6 +18,8 @@ const DEPTH: usize = 768;
 /// The floats in a packed block.
 const BLOCK: usize = 60 * 1024;
 
+const CACHE_LINE: usize = 64;
+
 thread_local! {
     static PACKED: RefCell<[Vec<f32>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
 }
@@ -114,14 +116,8 @@ impl<T: Widen> Task<'_, T> {
 
 /// Copies `block` into panels of `width` columns, each stored row by row and padded with zeros.
 #[inline(always)]
-fn pack<'a, T: Widen>(block: Matrix<T>, width: usize, buffer: &'a mut Vec<f32>) -> &'a [f32] {
-    const CACHE_LINE: usize = 64;
-    let len = block.rows * block.columns.next_multiple_of(width);
-    if buffer.len() < len + CACHE_LINE {
-        buffer.resize(len + CACHE_LINE, 0.0);
-    }
-    let aligned = buffer.as_ptr().align_offset(CACHE_LINE);
-    let panels = &mut buffer[aligned..][..len];
+pub fn pack<'a, T: Widen>(block: Matrix<T>, width: usize, buffer: &'a mut Vec<f32>) -> &'a [f32] {
+    let panels = aligned(buffer, block.rows * block.columns.next_multiple_of(width));
 
     if let Some(ragged) = panels.get_mut(block.columns / width * width * block.rows..) {
         ragged.fill(0.0);
@@ -132,6 +128,16 @@ fn pack<'a, T: Widen>(block: Matrix<T>, width: usize, buffer: &'a mut Vec<f32>) 
         pack_columns(block, width, panels);
     }
     panels
+}
+
+/// So many floats from the start of a cache line, with whatever they held.
+#[inline(always)]
+pub fn aligned(buffer: &mut Vec<f32>, len: usize) -> &mut [f32] {
+    if buffer.len() < len + CACHE_LINE {
+        buffer.resize(len + CACHE_LINE, 0.0);
+    }
+    let start = buffer.as_ptr().align_offset(CACHE_LINE);
+    &mut buffer[start..][..len]
 }
 
 /// Packs a block whose rows are contiguous, a few rows at a time, so that each is read in order.
@@ -181,7 +187,7 @@ fn pack_columns<T: Widen>(block: Matrix<T>, width: usize, panels: &mut [f32]) {
 
 /// Adds the product of up to six rows and one panel. Missing rows repeat the last one.
 #[inline(always)]
-fn sweep<S: Simd, const V: usize>(
+pub fn sweep<S: Simd, const V: usize>(
     simd: S,
     mut sums: [[S::f32s; V]; ROWS],
     left: Matrix,

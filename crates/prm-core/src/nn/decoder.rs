@@ -113,7 +113,7 @@ impl<B: FusedOps> Decoder<B> {
         store: Option<&mut KeyValueStore<B>>,
     ) -> Tensor<B, 2> {
         let (head_size, window) = (self.config.layer.head_size, self.config.windows[index]);
-        let pattern = AttentionPattern { ancestry: forest.ancestry.clone(), head_size, window };
+        let pattern = AttentionPattern::of(forest, head_size, window);
         let only = (index + 1 == self.layers.len()).then_some(forest.reads.as_slice());
         let output = self.layers[index].forward(stream, rotation, &pattern, only, store);
         if only.is_some() { self.norm.forward(output.cast(DType::F32)) } else { output }

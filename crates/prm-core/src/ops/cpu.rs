@@ -190,7 +190,8 @@ impl FusedOps for Flex {
         pattern: &AttentionPattern,
     ) -> Tensor<Self, 2> {
         let operands = operands.map(Dense::of);
-        operands[0].with(attention(&operands, pattern).forward()).into_tensor()
+        let [output, _] = attention(&operands, pattern).forward();
+        operands[0].with(output).into_tensor()
     }
 
     fn log_likelihood(logits: Tensor<Self, 2>, targets: &[usize]) -> Tensor<Self, 2> {

@@ -213,9 +213,12 @@ impl FusedOps for Cpu {
     ) -> Tensor<Self, 2> {
         let pattern = pattern.clone();
         record(operands.map(primitive), |operands, _| {
-            let output = operands[0].with(cpu::attention(&operands, &pattern).forward());
+            let [output, log_totals] = cpu::attention(&operands, &pattern).forward();
+            let output = operands[0].with(output);
+            let kept = output.clone();
             let pullback = Pullback::new(move |grad| {
-                let mut grads = cpu::attention(&operands, &pattern).backward(grad.values());
+                let given = [kept.values(), &log_totals, grad.values()];
+                let mut grads = cpu::attention(&operands, &pattern).backward(given);
                 array::from_fn(|i| Some(operands[i].with(std::mem::take(&mut grads[i]))))
             });
             (output, pullback)

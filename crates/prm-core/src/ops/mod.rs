@@ -4,7 +4,7 @@ mod cpu;
 mod cpu_autodiff;
 #[cfg(feature = "gpu")]
 mod gpu;
-mod plain;
+pub mod plain;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use burn::prelude::{Backend, Tensor};
 
+use crate::Forest;
 use crate::ancestry::Ancestry;
 use crate::parameters::AdamStep;
 
@@ -29,6 +30,13 @@ pub struct AttentionPattern {
     pub(crate) head_size: usize,
     /// How many positions a token looks back over, itself included.
     pub(crate) window: Option<usize>,
+}
+
+impl AttentionPattern {
+    /// That of a forest.
+    pub fn of(forest: &Forest, head_size: usize, window: Option<usize>) -> Self {
+        Self { ancestry: forest.ancestry.clone(), head_size, window }
+    }
 }
 
 /// A Burn backend that can run the decoder.

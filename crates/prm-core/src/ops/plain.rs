@@ -85,6 +85,7 @@ pub fn swiglu<B: Backend>(gate: Tensor<B, 2>, up: Tensor<B, 2>) -> Tensor<B, 2> 
     widened(gate, |gate| silu(gate) * up.cast(DType::F32))
 }
 
+/// Grouped-query attention with a dense mask for each block of queries.
 pub fn forest_attention<B: Backend>(
     [queries, keys, values]: [Tensor<B, 2>; 3],
     pattern: &AttentionPattern,

@@ -101,7 +101,7 @@ proptest! {
     ) {
         let forest = Forest::new(&sequences.iter().collect_vec());
         let keys = [forest.tokens(), key_heads * head_size];
-        let pattern = AttentionPattern { ancestry: forest.ancestry, head_size, window };
+        let pattern = AttentionPattern::of(&forest, head_size, window);
         check(
             [[keys[0], keys[1] * group], keys, keys],
             |operands| Cpu::forest_attention(operands, &pattern),

@@ -10,6 +10,7 @@ pub struct Sequence {
 impl Sequence {
     /// A policy's reply after its prompt, which must not be empty. It is read before each token of
     /// the reply.
+    #[doc(hidden)]
     pub fn of_reply(prompt: &[u32], reply: &[u32]) -> Self {
         let reads = (prompt.len() - 1..).take(reply.len()).collect();
         Self { ids: [prompt, reply].concat(), reads }
@@ -31,6 +32,7 @@ impl Sequence {
     }
 
     /// Keeps the whole steps that fit in `tokens`, or gives `None` if not even the first does.
+    #[doc(hidden)]
     pub fn whole_steps_within(mut self, tokens: usize) -> Option<Self> {
         self.reads.retain(|&position| position < tokens);
         self.ids.truncate(self.reads.last()? + 1);

@@ -12,5 +12,6 @@ mod utility;
 
 pub use gains::{GainPairs, GainSettings, from_gains};
 pub use look_ahead::{LookAhead, look_ahead};
-pub use same_prefix::{PairCounter, same_prefix};
+pub(crate) use same_prefix::PairCounter;
+pub use same_prefix::same_prefix;
 pub use utility::{GainError, Scale, Utilities, Utility, utilities};

@@ -56,6 +56,7 @@ impl Reader {
     }
 
     /// Makes a problem set an error, and leaves other records as they are.
+    #[doc(hidden)]
     pub fn samples(mut self) -> Self {
         self.parser.needs_samples = true;
         self
@@ -73,6 +74,7 @@ impl Solutions {
     }
 
     /// The target of each pair so far, which its two solutions' labels cannot always tell.
+    #[doc(hidden)]
     pub fn pair_targets(&self) -> &[f32] {
         &self.pair_targets
     }

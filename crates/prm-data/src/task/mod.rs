@@ -128,6 +128,7 @@ impl Task {
     }
 
     /// Every word and number that can occur. In the task's text they are one space apart.
+    #[doc(hidden)]
     pub fn words(&self) -> Vec<String> {
         let words = ["Start", "with", "then", "=", "+", "-"].into_iter();
         let words = words.chain(self.products.then_some("*")).map(String::from);

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use burn::backend::Flex;
 use minijinja::{Environment, context};
-use prm_core::{Dtype, RewardModel, Threshold};
+use prm_core::internal::RewardModel;
+use prm_core::{Dtype, Threshold};
 
 use crate::{Error, ScorerOptions};
 

@@ -98,6 +98,7 @@ impl fmt::Display for Labelled {
 }
 
 /// Where rollouts come from, and where results go.
+#[non_exhaustive]
 pub struct Setup<'a> {
     /// Those that are rolled out.
     pub policies: Vec<NamedPolicy>,
@@ -109,6 +110,13 @@ pub struct Setup<'a> {
     pub out: Option<&'a Path>,
     /// Whether to go on from the rollouts that are there.
     pub start: Start,
+}
+
+impl<'a> Setup<'a> {
+    /// With seed 0, and nothing written.
+    pub fn new(policies: Vec<NamedPolicy>, sampling: &'a Sampling) -> Self {
+        Self { policies, sampling, seed: 0, out: None, start: Start::Fresh }
+    }
 }
 
 impl Setup<'_> {

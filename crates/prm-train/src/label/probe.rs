@@ -76,8 +76,7 @@ impl<'a, 'p> Probe<'a, 'p> {
     }
 
     pub fn solution(&self, steps: Vec<String>, correct: bool) -> Solution {
-        let prm_data::Problem { id, problem, answer } = self.question.problem.clone();
-        Solution { id, problem, answer, steps, correct: Some(correct), ..Solution::default() }
+        Solution { correct: Some(correct), ..self.question.problem.clone().with_steps(steps) }
     }
 }
 

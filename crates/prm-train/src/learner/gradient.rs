@@ -3,8 +3,9 @@
 use burn::module::AutodiffModule;
 use burn::prelude::Tensor;
 use itertools::Itertools;
+use prm_core::internal::Rewind;
 use prm_core::parameters::{self, Named};
-use prm_core::{FusedOps, Rewind, TrainingOps, from_values, to_values};
+use prm_core::{FusedOps, TrainingOps, from_values, to_values};
 
 use crate::Error;
 use crate::team::Team;

@@ -7,7 +7,8 @@ mod optimizer;
 use std::time::Instant;
 
 use burn::module::AutodiffModule;
-use prm_core::{Forest, Sequence, TrainingOps, parameters};
+use prm_core::internal::Forest;
+use prm_core::{Sequence, TrainingOps, parameters};
 
 use checkpoint::Checkpoints;
 pub use checkpoint::State;

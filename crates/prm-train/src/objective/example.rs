@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use prm_core::{EncodeError, Sequence, StepTokenizer};
-use prm_data::{Dataset, Pair, Solution, is_good};
+use prm_data::internal::is_good;
+use prm_data::{Dataset, Pair, Solution};
 use serde::Serialize;
 
 use crate::Error;

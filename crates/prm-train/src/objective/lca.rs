@@ -136,7 +136,8 @@ mod tests {
     use burn::backend::{Autodiff, Flex};
     use burn::module::Param;
     use itertools::Itertools;
-    use prm_core::{LoadOptions, RandomBackbone, RewardModel, from_values, to_values};
+    use prm_core::internal::{LoadOptions, RewardModel};
+    use prm_core::{RandomBackbone, from_values, to_values};
 
     use super::*;
 

@@ -1,6 +1,7 @@
 //! A policy that runs in this process.
 
-use prm_core::{Draw, Dtype, FusedOps, Generator, Job, LanguageModel, TrainingOps};
+use prm_core::internal::{Draw, Generator, Job, LanguageModel};
+use prm_core::{Dtype, FusedOps, TrainingOps};
 use rayon::prelude::*;
 
 use super::{Completion, Policy, Receiver, Request, Sampling};

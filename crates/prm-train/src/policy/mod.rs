@@ -88,6 +88,7 @@ pub(crate) fn require_count(count: usize, key: &str) -> Result<(), Error> {
 
 /// Some samples to draw after one prefix.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Request<'a> {
     /// The problem statement.
     pub problem: &'a str,

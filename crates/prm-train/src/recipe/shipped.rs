@@ -3,7 +3,7 @@
 macro_rules! shipped {
     ($($name:literal),* $(,)?) => {
         /// Each recipe's file name under `configs/`, and its text.
-        pub const SHIPPED: &[(&str, &str)] = &[$(($name, include_str!(concat!("../../../../configs/", $name)))),*];
+        pub const SHIPPED: &[(&str, &str)] = &[$(($name, include_str!(concat!("../../configs/", $name)))),*];
     };
 }
 

@@ -13,7 +13,7 @@ fn set(assignments: &[&str]) -> Result<Recipe, String> {
 
 #[test]
 fn every_file_in_configs_is_shipped_valid_and_survives_writing() {
-    let configs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../configs");
+    let configs = Path::new(env!("CARGO_MANIFEST_DIR")).join("configs");
     let files = walkdir::WalkDir::new(configs)
         .into_iter()
         .filter(|entry| entry.as_ref().unwrap().path().is_file());

@@ -23,13 +23,24 @@ impl Recipe {
         if name.exists() && !name.is_dir() {
             return Self::parse(&fs_err::read_to_string(name)?, &place);
         }
-        match SHIPPED.iter().find(|(file, _)| name.with_extension("ron") == Path::new(file)) {
-            Some((_, text)) => Self::parse(text, &place),
-            None => Err(Error::Recipe(format!(
-                "{place}: no such file or shipped recipe\n  the shipped ones are {}",
-                SHIPPED.iter().map(|(file, _)| file).join(", ")
-            ))),
-        }
+        let shipped = Self::shipped_text(name).ok_or_else(|| {
+            let names = Self::shipped().map(|(file, _)| file).join(", ");
+            Error::Recipe(format!(
+                "{place}: no such file or shipped recipe\n  the shipped ones are {names}"
+            ))
+        });
+        Self::parse(shipped?, &place)
+    }
+
+    /// The name and the commented text of each recipe that the crate carries.
+    pub fn shipped() -> impl Iterator<Item = (&'static str, &'static str)> {
+        SHIPPED.iter().copied()
+    }
+
+    /// The text of the shipped recipe of this name, with or without `.ron`.
+    pub fn shipped_text(name: &Path) -> Option<&'static str> {
+        let found = Self::shipped().find(|(file, _)| name.with_extension("ron") == Path::new(file));
+        found.map(|(_, text)| text)
     }
 
     /// Parses RON. `place` names the text in messages.

@@ -19,21 +19,24 @@ pub fn is_partial(name: &OsStr) -> bool {
 }
 
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let partial = cleared_partial(path)?;
-    let mut file = fs_err::File::create(&partial)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    Ok(fs_err::rename(partial, path)?)
+    write_through(cleared_partial(path)?, path, |file| Ok(file.write_all(bytes)?))
 }
 
 /// Writes a JSON line for each row. The partial name is the file's own, since other jobs may be
 /// writing beside it.
 pub fn write_lines(path: &Path, rows: impl IntoIterator<Item: Serialize>) -> Result<(), Error> {
-    let partial = path.with_added_extension("partial");
+    write_through(path.with_added_extension("partial"), path, |file| {
+        rows.into_iter().try_for_each(|row| Ok(file.write_all(&json_line(&row)?)?))
+    })
+}
+
+fn write_through(
+    partial: PathBuf,
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> Result<(), Error>,
+) -> Result<(), Error> {
     let mut file = BufWriter::new(fs_err::File::create(&partial)?);
-    for row in rows {
-        file.write_all(&json_line(&row)?)?;
-    }
+    fill(&mut file)?;
     file.flush()?;
     file.get_ref().sync_all()?;
     Ok(fs_err::rename(partial, path)?)

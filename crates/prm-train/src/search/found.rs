@@ -56,8 +56,7 @@ impl Candidate {
 
     /// Its steps as a solution to `problem`.
     pub fn solution(&self, problem: &Problem) -> Solution {
-        let (problem, steps) = (problem.problem.clone(), self.steps.clone());
-        Solution { problem, steps, ..Solution::default() }
+        problem.clone().with_steps(self.steps.clone())
     }
 
     pub(super) fn score(&mut self, scored: Scored) {

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use burn::module::AutodiffModule;
 use itertools::Itertools;
-use prm_core::{Forest, RewardModel, TrainingOps};
+use prm_core::TrainingOps;
+use prm_core::internal::{Forest, RewardModel};
 
 use super::sampler::Sampler;
 use super::{Reward, curriculum};

@@ -1,7 +1,8 @@
 //! A policy's own attempts at problems: for validation, and for GRPO to learn from.
 
 use itertools::Itertools;
-use prm_core::{Ending, FusedOps, Generator, LanguageModel, Sequence};
+use prm_core::internal::{Generator, LanguageModel};
+use prm_core::{Ending, FusedOps, Sequence};
 use prm_data::{Problem, Solution, Verdict, grade};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -49,9 +50,8 @@ pub fn attempt<B: FusedOps>(
     replies.sort_by_key(|&(index, _)| index);
 
     let attempts = replies.into_par_iter().map(|(index, reply)| {
-        let Problem { id, problem, answer } = problems[index / count].clone();
         let (steps, step_tokens) = tokenizer.steps(&reply.ids)?.into_iter().unzip();
-        let mut solution = Solution { id, problem, answer, steps, ..Solution::default() };
+        let mut solution = problems[index / count].clone().with_steps(steps);
         let is_right = |gold: &String| grade(&solution.answer_text(), gold) == Verdict::Correct;
         let correct =
             solution.answer.as_ref().map(|it| reply.ending != Ending::Limit && is_right(it));

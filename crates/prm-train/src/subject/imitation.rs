@@ -2,7 +2,8 @@
 
 use burn::module::AutodiffModule;
 use itertools::Itertools;
-use prm_core::{LanguageModel, TrainingOps};
+use prm_core::TrainingOps;
+use prm_core::internal::LanguageModel;
 use prm_data::Solution;
 use rayon::prelude::*;
 

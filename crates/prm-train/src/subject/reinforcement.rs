@@ -3,8 +3,9 @@
 use burn::module::AutodiffModule;
 use burn::prelude::Tensor;
 use itertools::Itertools;
+use prm_core::internal::{Forest, LanguageModel};
 use prm_core::loss::{self, SampledTokens};
-use prm_core::{Forest, FusedOps, LanguageModel, Sequence, TrainingOps};
+use prm_core::{FusedOps, Sequence, TrainingOps};
 use prm_data::Problem;
 use serde_json::json;
 

@@ -3,7 +3,8 @@
 use burn::module::{AutodiffModule, Module, Param};
 use burn::prelude::{Backend, Tensor};
 use itertools::Itertools;
-use prm_core::{RewardModel, Rewind, TrainingOps, parameters};
+use prm_core::internal::{RewardModel, Rewind};
+use prm_core::{TrainingOps, parameters};
 
 use super::feed::Feed;
 use super::sampler::Sampler;

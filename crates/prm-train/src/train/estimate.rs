@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use prm_core::{Device, Memory, Workload};
+use prm_core::internal::Workload;
+use prm_core::{Device, Memory};
 
 use crate::hub::locate_tokenizer;
 use crate::recipe::{Backbone, Stage};

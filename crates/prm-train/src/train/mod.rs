@@ -8,7 +8,8 @@ mod stages;
 use std::any::Any;
 use std::path::Path;
 
-use prm_core::{Device, Job, TrainingOps};
+use prm_core::internal::Job;
+use prm_core::{Device, TrainingOps};
 
 pub use estimate::estimate_memory;
 

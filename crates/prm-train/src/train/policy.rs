@@ -2,7 +2,8 @@
 
 use burn::module::AutodiffModule;
 use itertools::Itertools;
-use prm_core::{FusedOps, LanguageModel, TrainingOps};
+use prm_core::internal::LanguageModel;
+use prm_core::{FusedOps, TrainingOps};
 use prm_data::{Problem, Solution};
 
 use super::Run;

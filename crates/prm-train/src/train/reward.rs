@@ -1,7 +1,8 @@
 //! The run of a reward model.
 
 use burn::module::AutodiffModule;
-use prm_core::{FusedOps, LoadOptions, RewardModel, TrainingOps};
+use prm_core::internal::{LoadOptions, RewardModel};
+use prm_core::{FusedOps, TrainingOps};
 
 use super::{Run, Start};
 use crate::corpus::Corpus;

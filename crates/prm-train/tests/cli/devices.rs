@@ -71,8 +71,10 @@ mod wgpu {
                 scratch.train(device, &format!("{flags} --device {device}"));
                 scratch.losses_and_norms(device)
             });
-            println!("{objective}");
-            assert_close(&wgpu, &cpu, 1e-3);
+            // Relative where they are above 1: a policy's gradient has a norm of tens.
+            let gaps = wgpu.iter().zip(&cpu).map(|(a, b)| (a - b).abs() / b.abs().max(1.0));
+            let is_close = gaps.filter(|&gap| gap < 1e-3).count() == cpu.len();
+            assert!(is_close && !cpu.is_empty(), "{objective}\n{wgpu:?}\n{cpu:?}");
         }
     }
 

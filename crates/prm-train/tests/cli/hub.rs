@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 
 use itertools::Itertools;
@@ -13,8 +15,12 @@ use crate::scratch::{Scratch, assert_close, fixture};
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
-/// Serves one repository, `owner/name`, to whoever has the token. It holds the names downloaded.
-struct StandIn(Receiver<String>);
+/// Serves one repository, `owner/name`, to whoever has the token.
+struct StandIn {
+    downloads: Receiver<String>,
+    /// While it is set, weights break off half way.
+    is_flaky: Arc<AtomicBool>,
+}
 
 impl StandIn {
     fn serve(files: BTreeMap<String, Vec<u8>>, scratch: &mut Scratch) -> Self {
@@ -25,6 +31,8 @@ impl StandIn {
             ("HF_TOKEN", "secret".into()),
         ];
         let (downloads, receiver) = channel();
+        let is_flaky = Arc::new(AtomicBool::new(false));
+        let breaks = is_flaky.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
@@ -42,18 +50,19 @@ impl StandIn {
                     "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length}\r\n\
                      ETag: {tag}\r\nX-Repo-Commit: {COMMIT}\r\n\r\n"
                 );
-                stream.write_all(head.as_bytes()).unwrap();
+                _ = stream.write_all(head.as_bytes());
                 if method == "GET" {
                     file.into_iter().for_each(|file| downloads.send(file.to_owned()).unwrap());
-                    stream.write_all(&body).unwrap();
+                    let is_cut = breaks.load(Ordering::Relaxed) && url.ends_with(".safetensors");
+                    _ = stream.write_all(&body[..if is_cut { length / 2 } else { length }]);
                 }
             }
         });
-        Self(receiver)
+        Self { downloads: receiver, is_flaky }
     }
 
     fn downloads(&self) -> Vec<String> {
-        self.0.try_iter().sorted().collect()
+        self.downloads.try_iter().sorted().collect()
     }
 }
 
@@ -63,15 +72,33 @@ fn describe(url: &str, files: &BTreeMap<String, Vec<u8>>) -> String {
     if url.contains("/tree/") { files.iter().map(entry).collect() } else { repository }.to_string()
 }
 
+fn files_of(model: &str) -> BTreeMap<String, Vec<u8>> {
+    let entries = std::fs::read_dir(fixture(model)).unwrap().flatten();
+    entries
+        .map(|it| (it.file_name().into_string().unwrap(), std::fs::read(it.path()).unwrap()))
+        .collect()
+}
+
+#[test]
+fn a_download_that_breaks_off_or_has_no_network_fails_clearly_and_spoils_nothing() {
+    let mut scratch = Scratch::new();
+    let hub = StandIn::serve(files_of("llama"), &mut scratch);
+    let flags = "--model owner/name --input fixtures/solutions.jsonl";
+    hub.is_flaky.store(true, Ordering::Relaxed);
+    scratch.fails(&format!("score {flags}"), 1, &["owner/name", "check the network"]);
+    hub.is_flaky.store(false, Ordering::Relaxed);
+    assert_close(&scratch.logits(flags), &expected("llama", "step_logits"), 1e-5);
+
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    scratch.variables.push(("HF_ENDPOINT", format!("http://{closed}")));
+    assert!(scratch.run(&format!("score {flags}")).1.contains("the files in the cache are used"));
+    scratch.fails(&format!("score {}", flags.replace("name", "other")), 1, &["check the network"]);
+}
+
 #[test]
 fn a_sharded_model_is_downloaded_once_pinned_and_then_works_offline() {
     let mut scratch = Scratch::new();
-    let entries = std::fs::read_dir(fixture("qwen2")).unwrap().flatten();
-    let mut files: BTreeMap<_, _> = entries
-        .map(|entry| {
-            (entry.file_name().into_string().unwrap(), std::fs::read(entry.path()).unwrap())
-        })
-        .collect();
+    let mut files = files_of("qwen2");
     let needed: Vec<_> = files.keys().cloned().collect();
     files.insert("onnx/model.onnx".into(), vec![0]);
     let hub = StandIn::serve(files, &mut scratch);

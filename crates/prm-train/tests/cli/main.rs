@@ -3,7 +3,13 @@
 mod data;
 mod devices;
 mod evaluation;
+#[cfg(unix)]
+mod faults;
+#[cfg(feature = "wgpu")]
+mod gpu_attention;
+mod help;
 mod hub;
+mod library;
 mod objectives;
 mod open_checkpoints;
 mod parity;
@@ -15,6 +21,7 @@ mod scoring;
 mod scratch;
 #[cfg(unix)]
 mod server;
+mod stored;
 #[cfg(target_os = "linux")]
 mod team;
 mod training;

@@ -2,7 +2,8 @@
 
 use burn::backend::Flex;
 use itertools::Itertools;
-use prm_core::{Draw, Dtype, Generator, LanguageModel, Sequence};
+use prm_core::internal::{Draw, Generator, LanguageModel};
+use prm_core::{Dtype, Sequence};
 use serde_json::{Value, json};
 
 use crate::scratch::{Scratch, assert_close, fixture, numbers, values};

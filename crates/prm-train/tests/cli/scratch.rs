@@ -1,10 +1,11 @@
 //! A scratch folder to run `prm` in.
 
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
+use walkdir::WalkDir;
 
 /// A model small enough to train in a debug build, on the built-in task.
 const TINY: &str = "(
@@ -37,9 +38,13 @@ impl Scratch {
 
     /// Copies a fixture's folder here.
     pub fn copy(&self, from: &str, to: &str) {
-        std::fs::create_dir(self.path(to)).unwrap();
-        for entry in std::fs::read_dir(fixture(from)).unwrap().flatten() {
-            std::fs::copy(entry.path(), self.path(to).join(entry.file_name())).unwrap();
+        for entry in WalkDir::new(fixture(from)).into_iter().flatten() {
+            let copy = self.path(to).join(entry.path().strip_prefix(fixture(from)).unwrap());
+            if entry.file_type().is_dir() {
+                std::fs::create_dir(copy).unwrap();
+            } else {
+                std::fs::copy(entry.path(), copy).unwrap();
+            }
         }
     }
 
@@ -87,7 +92,8 @@ impl Scratch {
             Some(("samples", name)) => fixture("../../../../datasets/samples").join(name),
             _ => word.into(),
         }));
-        if !line.starts_with("data") && !line.starts_with("report") && !line.contains("--device") {
+        let has_no_model = ["data", "report", "recipe", "completions", "help", "--"];
+        if !has_no_model.iter().any(|word| line.starts_with(word)) && !line.contains("--device") {
             command.args(["--device", "cpu"]);
         }
         for name in [
@@ -109,6 +115,20 @@ impl Scratch {
             .env("HF_HUB_OFFLINE", "1")
             .env("NO_PROXY", "127.0.0.1")
             .envs(self.variables.iter().cloned());
+        command
+    }
+
+    /// As [`command`](Self::command), but through a program that ends by running its arguments.
+    pub fn command_under(&self, wrapper: &[&str], line: &str) -> Command {
+        let (prm, mut command) = (self.command(line), Command::new(wrapper[0]));
+        command.args(&wrapper[1..]).arg(prm.get_program()).args(prm.get_args());
+        for (name, value) in prm.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.current_dir(self.path("")).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
@@ -157,6 +177,14 @@ impl Scratch {
         );
         stderr
     }
+}
+
+/// Waits for a process that must fail with a message that holds `expected`.
+#[track_caller]
+pub fn assert_fails(child: Child, expected: &str) {
+    let output = child.wait_with_output().unwrap();
+    let stderr = text(&output.stderr);
+    assert!(output.status.code() == Some(1) && stderr.contains(expected), "{stderr}");
 }
 
 pub fn fixture(name: &str) -> PathBuf {

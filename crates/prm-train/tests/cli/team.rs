@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::objectives::{PAIRED, other_objectives};
 use crate::resume::{LONG, assert_same_run, signal};
-use crate::scratch::{Scratch, assert_close, text};
+use crate::scratch::{Scratch, assert_close, assert_fails, text};
 
 /// A process that holds a namespace open, with loopback alone in it.
 struct Network(Child);
@@ -24,23 +24,11 @@ impl Network {
     }
 
     fn start(&self, scratch: &Scratch, [rank, size]: [usize; 2], flags: &str) -> Child {
-        let prm = scratch.command(&format!("train --recipe tiny.ron {flags}"));
-        Command::new("nsenter")
-            .args([
-                "--user",
-                "--net",
-                "--preserve-credentials",
-                "--target",
-                &self.0.id().to_string(),
-            ])
-            .arg(prm.get_program())
-            .args(prm.get_args())
-            .envs(prm.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        let holder = self.0.id().to_string();
+        let enter = ["nsenter", "--user", "--net", "--preserve-credentials", "--target", &holder];
+        (scratch.command_under(&enter, &format!("train --recipe tiny.ron {flags}")))
             .envs([("RANK", rank.to_string()), ("WORLD_SIZE", size.to_string())])
             .env("MASTER_ADDR", "127.0.0.1")
-            .current_dir(scratch.path(""))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
             .spawn()
             .unwrap()
     }
@@ -60,13 +48,6 @@ impl Drop for Network {
     fn drop(&mut self) {
         self.0.wait().unwrap();
     }
-}
-
-#[track_caller]
-fn assert_fails(child: Child, expected: &str) {
-    let output = child.wait_with_output().unwrap();
-    let stderr = text(&output.stderr);
-    assert!(output.status.code() == Some(1) && stderr.contains(expected), "{stderr}");
 }
 
 #[test]

@@ -2,8 +2,6 @@
 
 mod kernel;
 mod launch;
-#[cfg(all(test, feature = "wgpu"))]
-mod tests;
 
 use std::marker::PhantomData;
 use std::{array, fmt};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use prm_data::metrics::Goal;
 use prm_train::evaluate::Benchmark;
-use prm_train::{Scorer, locate_model};
+use prm_train::{Scorer, store_threshold};
 use serde_json::json;
 
 use crate::flags::{DataFlags, ScorerFlags, share};
@@ -51,7 +51,7 @@ impl Args {
             .map(|path| path.file_name().unwrap_or_default().to_string_lossy())
             .join(", ");
         let threshold = benchmark.calibrate(&scores, goal, scorer.settings().aggregate, &names)?;
-        locate_model(&self.model)?.store_threshold(threshold.clone())?;
+        store_threshold(&self.model, threshold.clone())?;
         with_stdout(|out| {
             if self.json {
                 return Ok(output::json_line(

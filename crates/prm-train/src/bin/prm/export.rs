@@ -7,6 +7,10 @@ use crate::flags::ScorerFlags;
 /// Write a reward model as a folder that transformers loads, with LoRA merged
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  prm export --model runs/lca-lora --out my-prm --dtype bf16")]
+#[command(mut_args(|arg| match arg.get_id().as_str() {
+    "batch_tokens" | "cache" => arg.hide(true).conflicts_with("out"),
+    _ => arg,
+}))]
 pub struct Args {
     /// A model's folder or Hub id
     #[arg(long)]

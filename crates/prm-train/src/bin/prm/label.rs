@@ -20,15 +20,27 @@ use crate::terminal::Progress;
 )]
 pub enum Command {
     /// Each student's solve rate with and without a prefix, for PUM
+    #[command(after_help = example("gain", "gains"))]
     Gain(Args<Gains>),
     /// Math-Shepherd's step labels: rollouts from every step
+    #[command(after_help = example("monte-carlo", "steps"))]
     MonteCarlo(Args<MonteCarlo>),
     /// OmegaPRM's step labels: binary searches for first errors
+    #[command(after_help = example("omega", "steps"))]
     Omega(Args<Omega>),
     /// SCAN's step labels: a forward scan of wrong solutions
+    #[command(after_help = example("scan", "steps"))]
     Scan(Args<Scan>),
     /// Sample solutions and grade their final answers, for LCA
+    #[command(after_help = example("outcome", "samples"))]
     Outcome(Args<NoSettings>),
+}
+
+fn example(labeller: &str, out: &str) -> String {
+    format!(
+        "Example:\n  prm label {labeller} --data problems.jsonl --out {out}.jsonl \\\n    \
+         --policy HuggingFaceTB/SmolLM2-135M-Instruct"
+    )
 }
 
 #[derive(clap::Args)]

@@ -7,6 +7,7 @@ mod export;
 mod flags;
 mod label;
 mod output;
+mod recipe;
 mod report;
 mod rollouts;
 mod score;
@@ -16,14 +17,28 @@ mod shard;
 mod terminal;
 mod train;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+
+macro_rules! version {
+    ($backends:literal) => {
+        concat!(env!("CARGO_PKG_VERSION"), " (backends: ", $backends, ")")
+    };
+}
+
+const VERSION: &str = match (cfg!(feature = "wgpu"), cfg!(feature = "cuda")) {
+    (false, false) => version!("cpu"),
+    (true, false) => version!("cpu, wgpu"),
+    (false, true) => version!("cpu, cuda"),
+    (true, true) => version!("cpu, wgpu, cuda"),
+};
 
 /// Train, evaluate and run process reward models: models that score each step of a solution.
 #[derive(Parser)]
-#[command(name = "prm", version)]
+#[command(name = "prm", version = VERSION, after_help = "Example:\n  prm train --recipe lca.ron")]
 enum Command {
     Train(train::Args),
     Score(score::Args),
@@ -37,8 +52,23 @@ enum Command {
     #[command(subcommand)]
     Label(label::Command),
     /// Look at, convert, grade or generate data
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  prm data inspect samples.jsonl")]
     Data(data::Command),
+    /// List the shipped recipes, or print one
+    #[command(subcommand, after_help = "Example:\n  prm recipe show lca-lora > mine.ron")]
+    Recipe(recipe::Command),
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  source <(prm completions bash)")]
+    Completions {
+        shell: Shell,
+    },
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "prm", &mut script);
+    output::with_stdout(|out| Ok(out.write_all(&script)?))
 }
 
 fn main() -> ExitCode {
@@ -56,6 +86,8 @@ fn main() -> ExitCode {
         Command::Export(args) => args.run(),
         Command::Label(command) => command.run(),
         Command::Data(command) => command.run(),
+        Command::Recipe(command) => command.run(),
+        Command::Completions { shell } => print_completions(shell),
     };
     let Err(error) = result else {
         return ExitCode::SUCCESS;

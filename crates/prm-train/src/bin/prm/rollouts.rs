@@ -70,13 +70,10 @@ impl RolloutFlags {
         place: (Device, Dtype),
     ) -> Result<Setup<'a>, Error> {
         let policies = policies.iter().map(|spec| NamedPolicy::open(spec, sampling, place));
-        Ok(Setup {
-            policies: policies.collect::<Result<_, _>>()?,
-            sampling,
-            seed: self.seed,
-            out: self.out.as_deref(),
-            start: if self.resume { Start::Resume } else { Start::Fresh },
-        })
+        let mut setup = Setup::new(policies.collect::<Result<_, _>>()?, sampling);
+        (setup.seed, setup.out) = (self.seed, self.out.as_deref());
+        setup.start = if self.resume { Start::Resume } else { Start::Fresh };
+        Ok(setup)
     }
 
     /// Adds the way on to an error after which rollouts are kept.

@@ -1,0 +1,66 @@
+//! What each released format version wrote must go on opening. These fixtures are never remade: a
+//! new version gets a folder of its own beside `stored/1`.
+
+use crate::scratch::{Scratch, assert_close, numbers};
+
+fn version_1() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.copy("stored/1", "old");
+    // The adapter's base.
+    scratch.copy("llama", "llama");
+
+    scratch
+}
+
+#[test]
+fn a_model_and_an_adapter_score_as_they_did() {
+    let scratch = version_1();
+    for (model, scores) in [("run/model", "model"), ("adapter", "adapter")] {
+        let then = scratch.rows(&format!("old/{scores}-scores.jsonl"));
+        let then = Vec::from_iter(then.iter().flat_map(|line| numbers(&line["step_logits"])));
+        let now = scratch.logits(&format!("--model old/{model} --input fixtures/solutions.jsonl"));
+        assert_close(&now, &then, 1e-5);
+    }
+}
+
+#[test]
+fn a_run_is_reported_and_goes_on_from_its_checkpoint() {
+    let scratch = version_1();
+    scratch.run("report old/run --out report.html");
+    let (_, stderr) = scratch.run("train --recipe old/run/recipe.ron --resume");
+    assert!(stderr.contains("resuming after update 3"), "{stderr}");
+    assert_close(&scratch.losses("old/run"), &numbers(&scratch.rows("old/losses.json")[0]), 1e-4);
+}
+
+#[test]
+fn a_label_file_is_read_and_its_rollouts_are_not_drawn_again() {
+    let scratch = version_1();
+    assert_eq!(scratch.json("data grade old/gains.jsonl").len(), 3);
+    let (labels, rollouts) =
+        (scratch.rows("old/gains.jsonl"), scratch.read("old/gains.jsonl.rollouts"));
+    std::fs::remove_file(scratch.path("old/gains.jsonl")).unwrap();
+    scratch.run(
+        "label gain --data old/solutions.jsonl --policy old/policy --rollouts 4 --max-new-tokens 30 \
+        --out old/gains.jsonl --resume",
+    );
+    assert_eq!(scratch.rows("old/gains.jsonl"), labels);
+    assert_eq!(scratch.read("old/gains.jsonl.rollouts"), rollouts);
+}
+
+#[test]
+fn a_newer_version_is_refused() {
+    for (file, command) in [
+        ("run/model/prm.json", "score --model old/run --input fixtures/solutions.jsonl"),
+        ("run/summary.json", "report old/run --out report.html"),
+        (
+            "run/checkpoints/update-00000003/state.json",
+            "train --recipe old/run/recipe.ron --resume",
+        ),
+    ] {
+        let (scratch, file) = (version_1(), format!("old/{file}"));
+        let mut json = scratch.rows(&file).remove(0);
+        json["format_version"] = 99.into();
+        scratch.write(&file, json.to_string());
+        scratch.fails(command, 1, &["upgrade prm"]);
+    }
+}

@@ -17,6 +17,7 @@ mod model;
 mod next_token;
 mod nn;
 mod ops;
+mod packing;
 #[doc(hidden)]
 pub mod parameters;
 mod pooling;
@@ -41,7 +42,7 @@ pub use pooling::{Bag, Pooling};
 pub use readout::{Readout, StepLogits};
 pub use rewind::Activations;
 pub use tensors::{from_values, to_values};
-pub use text::{EncodeError, Joined, Layout, LayoutChoice, Sequence, StepTokenizer};
+pub use text::{EncodeError, Joined, Layout, LayoutChoice, Sequence};
 
 /// What prm-train needs beyond the API. It may change in any release.
 #[doc(hidden)]
@@ -55,5 +56,5 @@ pub mod internal {
     pub use crate::ops::plain::forest_attention as plain_attention;
     pub use crate::prefix_cache::PrefixCache;
     pub use crate::rewind::Rewind;
-    pub use crate::text::{ChatTokenizer, Prompt};
+    pub use crate::text::{ChatTokenizer, Prompt, StepTokenizer};
 }

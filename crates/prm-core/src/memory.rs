@@ -89,8 +89,10 @@ impl Workload<'_> {
         };
         let activations =
             self.tokens as f64 * per_token + if self.is_policy { LOGITS } else { 0.0 };
-        // Values, two moments, the sum of the gradients, and a micro-batch's own.
-        let parts = [frozen * weight_bytes, 5.0 * 4.0 * trained, activations];
+        // Values, two moments, the sum of the gradients, and a micro-batch's own. A GPU that
+        // computes in 16 bits keeps a rounded copy too.
+        let rounded = if self.bytes(weight_bytes) < 4.0 { 2.0 } else { 0.0 };
+        let parts = [frozen * weight_bytes, (5.0 * 4.0 + rounded) * trained, activations];
         let [frozen, trained, activations] = parts.map(|bytes| bytes as u64);
         Ok(Memory {
             frozen,

@@ -44,6 +44,7 @@ impl Record {
 
 /// A row of a problem set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Problem {
     /// The row's own identifier, a string or a number.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,6 +57,11 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// One with no id.
+    pub fn new(problem: impl Into<String>, answer: Option<String>) -> Self {
+        Self { id: None, problem: problem.into(), answer }
+    }
+
     /// A solution to it with these steps, and no labels.
     pub fn with_steps(self, steps: Vec<String>) -> Solution {
         let Self { id, problem, answer } = self;
@@ -65,6 +71,7 @@ impl Problem {
 
 /// A problem and one chain of reasoning for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Solution {
     /// The row's own identifier, a string or a number, echoed in outputs.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,6 +110,21 @@ fn is_zero(count: &usize) -> bool {
 }
 
 impl Solution {
+    /// One with no labels and no gold answer.
+    pub fn new(problem: impl Into<String>, steps: Vec<String>) -> Self {
+        Problem::new(problem, None).with_steps(steps)
+    }
+
+    /// Replaces the step labels.
+    pub fn with_labels(self, labels: Vec<Option<f32>>) -> Self {
+        Self { labels: Some(labels), ..self }
+    }
+
+    /// Replaces the outcome.
+    pub fn with_outcome(self, correct: bool) -> Self {
+        Self { correct: Some(correct), ..self }
+    }
+
     /// The text that holds the final answer: the steps after the thinking.
     pub fn answer_text(&self) -> String {
         self.steps.get(self.reasoning_steps..).unwrap_or_default().join("\n\n")

@@ -185,7 +185,7 @@ mod tests {
 
     /// 50 problems, each with two solutions that spell it differently, and a pair.
     fn dataset() -> Dataset {
-        let solution = |problem: String| Solution { problem, ..Solution::default() };
+        let solution = |problem: String| Solution::new(problem, Vec::new());
         let pair = |problem| prm_data::Pair {
             problem,
             prefix: vec![],

@@ -154,7 +154,9 @@ impl Benchmark {
     ) -> Result<Threshold, Error> {
         let calibration = metrics::calibrate(&self.solutions, scores, goal, aggregate)?;
         let method = format!("chosen on {name}. {}", calibration.method);
-        Ok(Threshold { value: calibration.threshold, method, data: Some(self.fingerprint()) })
+        let mut threshold = Threshold::given(calibration.threshold);
+        (threshold.method, threshold.data) = (method, Some(self.fingerprint()));
+        Ok(threshold)
     }
 
     /// Whether the threshold was chosen on these very solutions, which flatters their figures.
@@ -165,10 +167,10 @@ impl Benchmark {
 
     /// The same solutions, with outcomes as their only labels.
     pub(crate) fn without_step_labels(&self) -> Self {
-        let strip = |solution: &Solution| Solution {
-            correct: solution.outcome(),
-            labels: None,
-            ..solution.clone()
+        let strip = |solution: &Solution| {
+            let mut bare = solution.clone();
+            (bare.correct, bare.labels) = (solution.outcome(), None);
+            bare
         };
         Self { solutions: self.solutions.iter().map(strip).collect(), targets: Vec::new() }
     }

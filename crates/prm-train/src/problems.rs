@@ -30,9 +30,9 @@ impl Question {
         for row in rows {
             let key = (row.problem.clone(), row.answer.clone());
             let place = *places.entry(key).or_insert_with_key(|(problem, answer)| {
-                let (id, problem, answer) = (row.id.clone(), problem.clone(), answer.clone());
-                questions
-                    .push(Self { problem: Problem { id, problem, answer }, solutions: vec![] });
+                let mut problem = Problem::new(problem, answer.clone());
+                problem.id.clone_from(&row.id);
+                questions.push(Self { problem, solutions: vec![] });
                 questions.len() - 1
             });
             questions[place].solutions.extend((!row.steps.is_empty()).then_some(row));

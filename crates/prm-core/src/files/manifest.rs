@@ -13,6 +13,7 @@ pub const HEAD_WEIGHTS: &str = "head.safetensors";
 
 /// The score above which a step is accepted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Threshold {
     /// Between 0 and 1.
     pub value: f64,
@@ -86,6 +87,7 @@ impl Manifest {
     pub fn write(&self, folder: &Path) -> Result<(), ModelError> {
         let partial = folder.join(FILE).with_extension("partial");
         write_json(&partial, self)?;
+        fs_err::OpenOptions::new().write(true).open(&partial)?.sync_all()?;
         Ok(fs_err::rename(partial, folder.join(FILE))?)
     }
 }

@@ -88,8 +88,13 @@ impl Weights {
         Some(&self.entries.get(name)?.shape)
     }
 
+    /// Whether every layer's matrices are. Those that an adapter was merged into are not.
     pub fn is_bf16(&self) -> bool {
-        self.entries.values().any(|entry| entry.dtype == Some(DType::BF16))
+        let mut matrices = self
+            .entries
+            .iter()
+            .filter(|(name, it)| name.contains("layers.") && it.shape.len() == 2);
+        matrices.all(|(_, entry)| entry.dtype == Some(DType::BF16))
     }
 
     /// A copy of a tensor, in the type that it is stored in.

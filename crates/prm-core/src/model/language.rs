@@ -155,7 +155,10 @@ impl<B: FusedOps> LanguageModel<B> {
     pub fn fingerprints(&self) -> [u128; 2] {
         let Description { tokenizer, tokenizer_files, ends, .. } = &*self.description;
         let text = json!([&tokenizer.frame, ends]).to_string();
-        let weights = fingerprint(self, &json!(self.decoder.config).to_string());
+        let weights = fingerprint(
+            self,
+            &format!("{}{}", json!(self.decoder.config), self.decoder.rounding()),
+        );
         [weights, xxh3_128(&[text.as_bytes(), &tokenizer_files.json].concat())]
     }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
-use burn::tensor::DType;
+
 use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -135,12 +135,8 @@ impl<B: FusedOps> RewardModel<B> {
 
     /// A hash of the decoder's settings and weights: equal hashes give equal step vectors.
     pub fn decoder_fingerprint(&self) -> u128 {
-        let Decoder { config, precision, .. } = &self.decoder;
-        let rounding = if *precision == DType::F32 { "" } else { precision.name() };
-        fingerprint(
-            &self.decoder,
-            &format!("{}{rounding}", json!([config, &self.description.lora])),
-        )
+        let settings = json!([&self.decoder.config, &self.description.lora]);
+        fingerprint(&self.decoder, &format!("{settings}{}", self.decoder.rounding()))
     }
 
     /// A hash of all that decides the logits.

@@ -51,6 +51,11 @@ impl<B: FusedOps> Decoder<B> {
         self.embed_tokens.weight.device()
     }
 
+    /// What a fingerprint adds for activations that are not `f32`.
+    pub fn rounding(&self) -> &'static str {
+        if self.precision == DType::F32 { "" } else { self.precision.name() }
+    }
+
     /// `[vocabulary, width]`
     pub fn embeddings(&self) -> Tensor<B, 2> {
         self.embed_tokens.weight.val()

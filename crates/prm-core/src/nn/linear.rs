@@ -12,6 +12,7 @@ use crate::{FusedOps, ModelError};
 /// One of the seven linear maps in a decoder layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Projection {
     Query,
     Key,

@@ -7,6 +7,7 @@ use minijinja::{Environment, context};
 use prm_core::internal::RewardModel;
 use prm_core::{Dtype, Threshold};
 
+use crate::run::write_folder;
 use crate::{Error, ScorerOptions};
 
 /// Writes `model` into the new folder `out`, with any adapter merged and with a model card.
@@ -32,9 +33,10 @@ pub fn export(model: &str, options: &ScorerOptions, out: &Path) -> Result<(), Er
     fs_err::create_dir_all(parent)?;
     let scratch = tempfile::tempdir_in(parent)?;
     let partial = scratch.path().join("model");
-    fs_err::create_dir(&partial)?;
-    let class = model.export(&partial, options.dtype)?;
-    fs_err::write(partial.join("README.md"), card(context! { class, ..facts })?)?;
+    write_folder(&partial, |folder| {
+        let class = model.export(folder, options.dtype)?;
+        Ok(fs_err::write(folder.join("README.md"), card(context! { class, ..facts })?)?)
+    })?;
     Ok(fs_err::rename(partial, out)?)
 }
 

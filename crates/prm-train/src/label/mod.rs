@@ -145,6 +145,7 @@ impl Labelling {
 
     /// The most rollouts that so many policies would make, if sampled solutions have eight steps.
     /// Shared prefixes and early stops make it fewer.
+    #[doc(hidden)]
     pub fn most_rollouts(&self, questions: Vec<Question>, policies: usize) -> Result<usize, Error> {
         self.validate()?;
         let per_policy = |Question { solutions, .. }: &Question| {

@@ -69,7 +69,7 @@ impl Omega {
             if solution.correct == Some(true) {
                 let mut labels = vec![None; solution.steps.len() - 1];
                 labels.push(Some(1.0));
-                labelled.push(Solution { labels: Some(labels), ..solution });
+                labelled.push(solution.with_labels(labels));
             } else if tree.seen.insert(solution.steps.clone()) {
                 tree.pool.push(Suspect { state: 0, steps: solution.steps, tokens: 0 });
             }
@@ -133,6 +133,6 @@ impl Tree {
         labels[bad - 1] = Some(0.0);
         labels.truncate(bad);
         steps.truncate(bad);
-        Ok(Solution { labels: Some(labels), ..probe.solution(steps, false) })
+        Ok(probe.solution(steps, false).with_labels(labels))
     }
 }

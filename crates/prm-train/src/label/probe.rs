@@ -63,8 +63,9 @@ impl<'a, 'p> Probe<'a, 'p> {
         self.question.solutions.iter().map(|solution| {
             let gold = self.question.problem.answer.as_deref().unwrap_or_default();
             let graded = || grade(&solution.answer_text(), gold) == Verdict::Correct;
-            let correct = Some(solution.correct.unwrap_or_else(graded));
-            Solution { correct, labels: None, ..solution.clone() }
+            let mut given = solution.clone().with_outcome(solution.correct.unwrap_or_else(graded));
+            given.labels = None;
+            given
         })
     }
 
@@ -76,7 +77,7 @@ impl<'a, 'p> Probe<'a, 'p> {
     }
 
     pub fn solution(&self, steps: Vec<String>, correct: bool) -> Solution {
-        Solution { correct: Some(correct), ..self.question.problem.clone().with_steps(steps) }
+        self.question.problem.clone().with_steps(steps).with_outcome(correct)
     }
 }
 

@@ -79,5 +79,5 @@ fn scan<'a>(
         labels.push(Some(0.0));
         solution.truncate(labels.len());
     }
-    Ok(Solution { labels: Some(labels), ..solution })
+    Ok(solution.with_labels(labels))
 }

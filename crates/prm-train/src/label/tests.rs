@@ -13,11 +13,9 @@ fn student(request: &Request, sample: usize) -> String {
 }
 
 fn question(solutions: &[&str]) -> Vec<Question> {
-    let solution = |text: &&str| Solution {
-        problem: "p".into(),
-        answer: Some("1".into()),
-        steps: text.split_whitespace().map(String::from).collect(),
-        ..Solution::default()
+    let solution = |text: &&str| {
+        prm_data::Problem::new("p", Some("1".into()))
+            .with_steps(text.split_whitespace().map(String::from).collect())
     };
     Question::group(solutions.iter().map(solution).collect())
 }

@@ -49,16 +49,16 @@ impl<B: TrainingOps> Gradient<B> {
             return Ok((self.sums, self.losses));
         };
         // One buffer: the loss, then for each parameter whether it has a gradient, and that.
-        let mut own = vec![self.losses.into_iter().flat_map(to_values).sum()];
+        let tensor = |values: &[f32]| from_values(values.to_vec(), [values.len()], &device);
+        let mut own = vec![self.losses.into_iter().fold(tensor(&[0.0]), Tensor::add)];
         for (name, values) in parameters {
             let gradient = self.sums.remove(name);
-            own.push(gradient.is_some().into());
-            own.extend(gradient.map_or_else(|| vec![0.0; values.dims()[0]], to_values));
+            own.push(tensor(&[gradient.is_some().into()]));
+            own.push(gradient.unwrap_or_else(|| values.zeros_like()));
         }
-        let sums = team.sum(&own)?;
+        let sums = team.sum(&to_values(Tensor::cat(own, 0)))?;
         let mut rest = sums.as_slice();
         let mut take = |len| rest.split_off(..len).unwrap_or_default();
-        let tensor = |values: &[f32]| from_values(values.to_vec(), [values.len()], &device);
         let losses = vec![tensor(take(1))];
         let gradients = parameters.iter().filter_map(|(name, values)| {
             let (is_used, sum) = (take(1) != [0.0], take(values.dims()[0]));

@@ -173,6 +173,8 @@ impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
         let (update, values) = (self.state.update + 1, parameters::values(&self.trainee));
         let (gradients, losses) = gradient.into_totals(&values, self.team)?;
         let (gradient_norm, loss) = norm_and_sum(&gradients, losses);
+        // Devices may round it differently, and the ranks' weights would then drift apart.
+        let gradient_norm = f32::from_bits(self.team.gather(gradient_norm.to_bits())?[0]);
         for (value, what) in [(loss, "loss"), (gradient_norm, "gradient")] {
             value.is_finite().then_some(()).ok_or(Error::NotFinite { update, what })?;
         }

@@ -2,7 +2,8 @@
 
 use burn::module::Param;
 use burn::prelude::Tensor;
-use prm_core::{Readout, StepTokenizer, TrainingOps};
+use prm_core::internal::StepTokenizer;
+use prm_core::{Readout, TrainingOps};
 use prm_data::Dataset;
 use prm_data::metrics::Aggregate;
 
@@ -34,6 +35,7 @@ pub trait Plan {
     }
 
     /// Adds rows that follow from the others, to training and validation data alike.
+    #[doc(hidden)]
     fn derive(&self, _data: &mut Dataset, _: &StepTokenizer, _seed: u64) -> Result<(), Error> {
         Ok(())
     }
@@ -57,6 +59,7 @@ pub trait Plan {
     }
 
     /// The stages of a margin curriculum, for a method whose examples are pairs.
+    #[doc(hidden)]
     fn curriculum(&self) -> Option<usize> {
         None
     }

@@ -81,7 +81,8 @@ impl Plan for Prism {
 /// A pair's prefix and chosen steps, taken as all good.
 fn good_side(pair: &Pair) -> Solution {
     let [chosen, _] = pair.to_solutions();
-    Solution { labels: Some(vec![Some(1.0); chosen.steps.len()]), ..chosen }
+    let labels = vec![Some(1.0); chosen.steps.len()];
+    chosen.with_labels(labels)
 }
 
 impl Objective for Prism {

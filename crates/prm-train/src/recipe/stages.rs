@@ -18,6 +18,7 @@ use crate::label::Labelling;
 #[allow(clippy::large_enum_variant, reason = "a recipe has a handful")]
 pub enum Stage {
     /// Trains the same model on the same data in another way.
+    #[non_exhaustive]
     WarmUp {
         /// What is minimised.
         objective: Method,
@@ -29,6 +30,7 @@ pub enum Stage {
         training: Training,
     },
     /// Trains another model: a student, a policy or a reward model.
+    #[non_exhaustive]
     Train {
         /// Letters, digits, `-` and `_`.
         name: String,
@@ -47,6 +49,7 @@ pub enum Stage {
         training: Training,
     },
     /// Labels solutions by rollouts.
+    #[non_exhaustive]
     Label {
         /// Letters, digits, `-` and `_`.
         name: String,

@@ -93,6 +93,7 @@ impl Summary {
 }
 
 /// A line of `validation.jsonl`: a held-out solution with the trained model's scores.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ScoredSolution {
@@ -115,6 +116,7 @@ fn scores_or_error<S: serde::Serializer>(
 }
 
 /// What a finished run left in its folder, but for the weights.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RunRecord {

@@ -6,8 +6,7 @@ use crate::policy::scripted::setup;
 use crate::policy::{Request, Sampling};
 
 fn search(search: Search, script: fn(&Request, usize) -> String, problems: &[&str]) -> Searched {
-    let problem =
-        |text: &&str| Problem { id: None, problem: (*text).into(), answer: Some("3".into()) };
+    let problem = |text: &&str| Problem::new(*text, Some("3".into()));
     let mut judge = |solutions: &[Solution]| {
         let score =
             |it: &Solution| it.steps.last().and_then(|step| step.parse().ok()).unwrap_or(0.0);

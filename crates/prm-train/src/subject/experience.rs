@@ -71,7 +71,7 @@ mod tests {
     fn each_token_gets_its_outcomes_advantage_and_its_steps() {
         let attempt = |correct, step_tokens: &[usize]| Attempt {
             sequence: Sequence::of_reply(&[0], &[]),
-            solution: Solution { correct: Some(correct), ..Solution::default() },
+            solution: Solution::default().with_outcome(correct),
             step_tokens: step_tokens.into(),
         };
         let scored = |logits: &[f32]| {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use prm_core::{Sequence, StepTokenizer};
+use prm_core::Sequence;
+use prm_core::internal::StepTokenizer;
 use rayon::prelude::*;
 
 use crate::objective::{Encoded, Example, Plan};

@@ -7,7 +7,8 @@ use crate::Error;
 
 /// A process's place among those that train together.
 ///
-/// Rank 0 listens on every interface, with no authentication, until all have joined.
+/// Rank 0 listens on every interface, with no authentication, until all have joined. Burn's
+/// server installs a `tracing` subscriber if there is none, so install yours first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Membership {

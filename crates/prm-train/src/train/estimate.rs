@@ -6,7 +6,7 @@ use prm_core::internal::Workload;
 use prm_core::{Device, Memory};
 
 use crate::hub::locate_tokenizer;
-use crate::recipe::{Backbone, Stage};
+use crate::recipe::{Backbone, Dtype, Stage, Tuning};
 use crate::{Error, Recipe};
 
 /// Estimates the memory that an update takes on `device`, from the backbone's `config.json` alone.
@@ -15,9 +15,13 @@ use crate::{Error, Recipe};
 pub fn estimate_memory(recipe: &Recipe, device: Device) -> Result<Memory, Error> {
     recipe.validate()?;
     let Recipe { model, training, objective, .. } = recipe;
+    // A warm-up that tunes every weight hands them on in f32.
+    let is_widened = model.dtype == Dtype::Auto
+        && model.tuning == Tuning::Full
+        && recipe.stages.iter().any(Stage::is_warm_up);
     let workload = Workload {
         device,
-        dtype: model.dtype,
+        dtype: if is_widened { Dtype::F32 } else { model.dtype },
         layers: model.layers,
         tuning: &model.tuning,
         activations: training.activations,

@@ -31,7 +31,7 @@ pub enum Start {
     Resume,
 }
 
-/// Where and how a run goes. None of it decides the result.
+/// Where and how a run goes. It changes the result only through rounding.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct TrainOptions {

@@ -87,6 +87,9 @@ fn questions(data: &Data, seed: u64) -> Result<Vec<Question>, Error> {
     let Some(task) = data.task.as_ref().filter(|_| data.train.is_empty()) else {
         return Question::read(&data.train, &data.read);
     };
-    let bare = |solution| Solution { steps: Vec::new(), ..solution };
+    let bare = |mut solution: Solution| {
+        solution.steps.clear();
+        solution
+    };
     Ok(Question::group(task.solutions(Split::Train, seed).take(data.generated).map(bare).collect()))
 }

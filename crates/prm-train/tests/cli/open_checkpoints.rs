@@ -80,6 +80,20 @@ fn an_export_has_the_trained_adapters_scores_with_or_without_our_files() {
         std::fs::remove_file(scratch.path("export").join(ours)).unwrap();
     }
     assert_close(&step_scores(&scratch, "--model export"), &trained, 1e-5);
+
+    for (model, file) in
+        [("export", "export/model.safetensors"), ("run", "run/model/head.safetensors")]
+    {
+        let mut bytes = scratch.read(file);
+        let name = bytes.windows(12).position(|text| text == b"score.weight").unwrap();
+        bytes[name] = b'x';
+        scratch.write(file, bytes);
+        scratch.fails(
+            &format!("score --model {model} --input {ROWS}"),
+            1,
+            &["score.weight` is missing"],
+        );
+    }
 }
 
 #[test]

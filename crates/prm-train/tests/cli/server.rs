@@ -100,6 +100,26 @@ fn each_client_gets_the_offline_scores_beside_bad_and_abandoned_requests() {
     assert!(metrics.contains("prm_solutions_total 24"), "{metrics}");
 }
 
+/// Training's first loss, `score` and the server agree only if all three have the same ids.
+#[test]
+fn one_solution_is_the_same_in_training_scoring_and_serving_and_good_stays_high() {
+    let scratch = Scratch::new();
+    let rows = [("1+1=2", true), ("1+1=3", false)]
+        .map(|(step, correct)| json!({"problem": "1+1?", "steps": [step], "correct": correct}));
+    scratch.write_rows("sums.jsonl", &rows);
+    scratch.train("run", "--data sums.jsonl --backbone fixtures/llama --set training.updates=30");
+    let first = scratch.logits(&format!("{MODEL} --input sums.jsonl"));
+    let loss = ((-first[0]).exp().ln_1p() + first[1].exp().ln_1p()) / 2.0;
+    assert_close(&scratch.losses("run")[..1], &[loss], 1e-5);
+
+    let offline = scratch.logits("--model run --input sums.jsonl");
+    let reply =
+        Served::start(&scratch, "--model run").post("/v1/score", json!({"solutions": rows}));
+    let served = [0, 1].map(|row| numbers(&reply["results"][row]["step_logits"])[0]);
+    assert_close(&served, &offline, 1e-5);
+    assert!(served[0] > served[1] + 0.5, "{served:?}");
+}
+
 #[test]
 fn every_route_gives_the_same_scores_for_one_solution() {
     let served = Served::start(&Scratch::new(), &format!("{MODEL} --max-tokens 100 --floor -1"));

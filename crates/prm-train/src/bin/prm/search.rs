@@ -69,7 +69,7 @@ impl Args {
         let mut search = Search::new(self.strategy, self.n);
         (search.width, search.rounds) = (self.width.unwrap_or(search.width), self.rounds);
         let mut problems = match self.problem.clone() {
-            Some(problem) => vec![Problem { id: None, problem, answer: self.answer.clone() }],
+            Some(problem) => vec![Problem::new(problem, self.answer.clone())],
             None => {
                 let questions = Question::read(&self.data, &self.reading.options()?)?;
                 questions.into_iter().map(|question| question.problem).collect()

@@ -144,5 +144,5 @@ fn of_reply(problem: &str, reply: &str, tag: &str, layout: &Layout) -> Solution 
     let trim = |step| if layout.after_step == tag { step } else { str::trim(step) };
     let mut steps = reply.split(tag).map(trim).map(String::from).collect_vec();
     steps.pop();
-    Solution { problem: problem.into(), steps, ..Solution::default() }
+    Solution::new(problem, steps)
 }

@@ -37,7 +37,7 @@ pub async fn answer(
             Refusal::Invalid(format!("query[{index}] {cause}"))
         })?;
         let steps = split_steps(&reply, server.reading.split_on.as_deref());
-        Ok(Solution { problem, steps, ..Solution::default() })
+        Ok(Solution::new(problem, steps))
     });
 
     let answered = server.queue.score(solutions.try_collect()?).await?;

@@ -1,21 +1,17 @@
 //! `prm train`.
 
-use std::io::Write;
+mod show;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use itertools::Itertools;
 use prm_train::recipe::Backbone;
-use prm_train::{Error, Membership, Memory, Recipe, RunRecord, Start, Summary, TrainOptions};
-use serde_json::Value;
+use prm_train::{Error, Membership, Recipe, RunRecord, Start, TrainOptions};
 
 use crate::flags::{DataFlags, ModelFlags};
-use crate::output::{self, Stdout, with_stdout};
+use crate::output::{self, with_stdout};
 use crate::terminal::{self, Progress};
-
-/// How many solutions of each outcome are shown at the end.
-const SHOWN: usize = 2;
 
 /// Train a reward model or a policy from a recipe
 #[derive(clap::Args)]
@@ -74,7 +70,7 @@ impl Args {
                 if self.json {
                     Ok(output::json_line(out, &memory)?)
                 } else {
-                    show_memory(out, memory, &recipe)
+                    show::memory(out, memory, &recipe)
                 }
             });
         }
@@ -96,7 +92,7 @@ impl Args {
             if self.json {
                 Ok(output::json_line(out, &summary)?)
             } else {
-                show(out, &RunRecord::read(&folder)?, &folder)
+                show::results(out, &RunRecord::read(&folder)?, &folder)
             }
         })
     }
@@ -164,60 +160,4 @@ impl Args {
         let taken = (1..).take_while(|&number| numbered(number).exists()).count();
         numbered(if self.resume { taken } else { taken + 1 })
     }
-}
-
-fn show_memory(out: &mut Stdout, memory: Memory, recipe: &Recipe) -> anyhow::Result<()> {
-    let tokens = recipe.training.micro_batch_tokens;
-    let rows = [
-        ("frozen weights", memory.frozen),
-        ("trained weights, gradients and moments", memory.trained),
-        (&format!("activations of {tokens} tokens"), memory.activations),
-        ("total", memory.total),
-    ];
-    output::table(
-        out,
-        rows.map(|(name, bytes)| vec![name.into(), format!("{:.2} GB", bytes as f64 / 1e9)]),
-    )?;
-    Ok(writeln!(
-        out,
-        "\nThis is an estimate. A solution of over {tokens} tokens runs alone, and takes more."
-    )?)
-}
-
-/// A few held-out solutions, then the figures before and after training.
-fn show(out: &mut Stdout, run: &RunRecord, folder: &Path) -> anyhow::Result<()> {
-    let summary = &run.summary;
-    let with_outcome = |right| {
-        run.validation.iter().filter(move |row| row.solution.outcome() == Some(right)).take(SHOWN)
-    };
-    for row in with_outcome(false).interleave(with_outcome(true)) {
-        let (scores, threshold) = (row.scores.as_deref(), summary.threshold.clone());
-        let threshold = threshold.unwrap_or_default().value;
-        output::coloured_steps(out, &row.solution, scores.unwrap_or_default(), threshold)?;
-    }
-
-    let figures =
-        summary.after.iter().filter(|(_, value)| !value.is_object()).map(|(name, after)| {
-            let before = summary.before.get(name).and_then(Value::as_f64);
-            vec![name.clone(), output::rate(before, None), output::rate(after.as_f64(), None)]
-        });
-    if summary.after.is_empty() {
-        writeln!(out, "no validation figures: no labelled problems were held out")?;
-    } else {
-        output::table(
-            out,
-            [["held out", "before", "after"].map(String::from).into()].into_iter().chain(figures),
-        )?;
-    }
-    writeln!(out)?;
-    if let Some(threshold) = &summary.threshold {
-        writeln!(out, "threshold {:.3}: {}", threshold.value, threshold.method)?;
-    }
-    let Summary { updates, planned_updates, seconds, .. } = summary;
-    writeln!(
-        out,
-        "{updates} of {planned_updates} updates in {seconds:.0} s; the model is in {}",
-        folder.join("model").display()
-    )?;
-    Ok(())
 }

@@ -28,8 +28,7 @@ SETUPS = [{"budget": budget} for budget in [512, 1024]] + [
     for budget in [512, 1024, 2048]
 ]
 SCORING = {"budget": 2048, "packed": True, "compiled": True}
-LORA = {"budget": 1024, "packed": True, "compiled": True}
-FULL = {"budget": 1024, "packed": True, "compiled": True}
+TRAINING = {"budget": 1024, "packed": True, "compiled": True}
 HEADER = (
     "| Work | Rows | Tokens | prm, tokens/s | PyTorch, tokens/s | Ratio "
     "| prm, peak GB | PyTorch, peak GB | Largest difference |\n" + "|---" * 9 + "|"
@@ -44,13 +43,14 @@ def on_real_data(prm: Path, data: Path) -> dict[str, Callable[[], Work]]:
         "score": lambda: Work("score", outcomes[:96], SCORING),
         "score-unshared": lambda: Work("score", math[::40], SCORING),
         "beam": lambda: Work("beam", outcomes[:96], SCORING),
-        "lora": lambda: Work("train", outcomes[:80], LORA, "Lora", untimed=1),
+        "lora": lambda: Work("train", outcomes[:80], TRAINING, "Lora", 8, 2048, 1),
+        # With PyTorch's micro-batch, to compare memory.
         "lora-unshared": lambda: Work(
-            "train", outcomes[:160:4], LORA, "Lora", untimed=1
+            "train", outcomes[:160:4], TRAINING, "Lora", untimed=1
         ),
-        "full": lambda: Work("train", outcomes[:48], FULL, "Full", untimed=1),
+        "full": lambda: Work("train", outcomes[:48], TRAINING, "Full", 8, 2048, 1),
         "prism": lambda: Work(
-            "train", samples.sibling_pairs(prm, rated, 64), LORA, "Lora", 64, 4096
+            "train", samples.sibling_pairs(prm, rated, 64), TRAINING, "Lora", 64, 4096
         ),
         "launch": lambda: Work("launch", outcomes[:1], {}),
     }

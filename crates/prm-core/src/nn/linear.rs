@@ -96,8 +96,9 @@ pub struct Linear<B: Backend> {
 impl<B: FusedOps> Linear<B> {
     /// `shape` is `[outputs, inputs]`.
     pub fn new(source: &Source<B>, shape: [usize; 2], bias: bool) -> Result<Self, ModelError> {
+        let weight = source.matrix("weight", shape)?;
         let bias = bias.then(|| source.vector("bias", shape[0], 0.0)).transpose()?;
-        Ok(Self { weight: source.matrix("weight", shape)?, bias, lora: None })
+        Ok(Self { weight, bias, lora: None })
     }
 
     /// Adds an adapter. A fresh one changes nothing: `B` is zero, and `A` has PEFT's variance.

@@ -79,8 +79,13 @@ mod wgpu {
     }
 
     #[test]
-    fn every_pooling_and_baseline_trains_as_on_the_cpu() {
-        train_as_on_the_cpu(objectives());
+    fn every_pooling_trains_as_on_the_cpu() {
+        train_as_on_the_cpu(objectives().into_iter().filter(|flags| flags.contains("pooling")));
+    }
+
+    #[test]
+    fn every_baseline_trains_as_on_the_cpu() {
+        train_as_on_the_cpu(objectives().into_iter().filter(|flags| !flags.contains("pooling")));
     }
 
     #[test]

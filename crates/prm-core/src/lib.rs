@@ -38,7 +38,7 @@ pub use memory::Memory;
 pub use model::{Dtype, Ending, Tuning};
 pub use nn::{HeadConfig, LoraConfig, Projection};
 pub use ops::FusedOps;
-pub use pooling::{Bag, Pooling};
+pub use pooling::{Bag, ErrorPooling};
 pub use readout::{Readout, StepLogits};
 pub use rewind::Activations;
 pub use tensors::{from_values, to_values};

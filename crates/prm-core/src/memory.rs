@@ -68,7 +68,7 @@ impl Workload<'_> {
         };
         let weight_bytes = if is_half { 2.0 } else { 4.0 };
 
-        let sizes = |projection| sizes(&layer, projection);
+        let sizes = |projection| layer.shape(projection).map(|size| size as f64);
         let per_layer: f64 = Projection::ALL.map(sizes).iter().map(|[a, b]| a * b).sum();
         let tables = if self.is_policy && !file.ties_embeddings()? { 2.0 } else { 1.0 };
         let weights = layers * per_layer + tables * vocabulary as f64 * layer.width as f64;
@@ -109,25 +109,12 @@ impl Workload<'_> {
 
     /// The bytes that one layer keeps of one token for the backward pass.
     fn kept_by_layer(self, layer: &LayerConfig, weight_bytes: f64) -> f64 {
-        let ([queries, width], [keys, _]) =
-            (sizes(layer, Projection::Query), sizes(layer, Projection::Key));
-        let mlp = layer.mlp_width as f64;
+        let [queries, keys, mlp, width] =
+            [Projection::Query, Projection::Key, Projection::Up, Projection::Down]
+                .map(|projection| layer.shape(projection)[0] as f64);
         let fused =
             (4.0 * width + 2.0 * queries + 2.0 * keys + 3.0 * mlp) * self.bytes(weight_bytes);
         // Plain norms and SwiGLU keep their steps too, in f32.
         fused + if self.device == Device::Cpu { 0.0 } else { 4.0 * (2.0 * width + 2.0 * mlp) }
     }
-}
-
-/// A projection's outputs and inputs.
-fn sizes(layer: &LayerConfig, projection: Projection) -> [f64; 2] {
-    let &LayerConfig { width, mlp_width, heads, key_heads, head_size, .. } = layer;
-    let sizes = match projection {
-        Projection::Query => [heads * head_size, width],
-        Projection::Key | Projection::Value => [key_heads * head_size, width],
-        Projection::Output => [width, heads * head_size],
-        Projection::Gate | Projection::Up => [mlp_width, width],
-        Projection::Down => [width, mlp_width],
-    };
-    sizes.map(|size| size as f64)
 }

@@ -3,6 +3,8 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::{mean, sigmoid};
+
 /// PURE's temperature.
 const MIN_FORM_TEMPERATURE: f64 = 0.1;
 /// Keeps rewards that differ only by rounding from being scaled up to ±1.
@@ -38,7 +40,8 @@ impl Credit {
     pub fn advantages(self, group: &[Judged]) -> Vec<Vec<f64>> {
         match self {
             Self::Utility => {
-                let mean = mean(group.iter().map(|sample| sample.end() - sample.start));
+                let mean =
+                    mean(group.iter().map(|sample| sample.end() - sample.start)).unwrap_or(0.0);
                 let of = |sample: &Judged| {
                     let before = [sample.start].into_iter().chain(sample.logits());
                     before.take(sample.steps.len()).map(|u| sample.end() - u - mean).collect()
@@ -57,7 +60,7 @@ impl Credit {
                     .collect_vec();
                 let of = |own: usize| {
                     let others = (0..group.len()).filter(|&other| other != own);
-                    let baseline = mean(others.map(|other| per_token[other]));
+                    let baseline = mean(others.map(|other| per_token[other])).unwrap_or(0.0);
                     let steps = rewards[own].iter().zip(&group[own].steps);
                     to_go(steps.map(|(reward, &(_, tokens))| reward - baseline * tokens as f64))
                 };
@@ -92,8 +95,9 @@ impl Judged {
 /// `(r − mean) / deviation`, with the population's deviation. Equal rewards give zeros.
 #[doc(hidden)]
 pub fn standardised(rewards: &[f64]) -> Vec<f64> {
-    let centre = mean(rewards.iter().copied());
-    let deviation = mean(rewards.iter().map(|reward| (reward - centre).powi(2))).sqrt();
+    let centre = mean(rewards.iter().copied()).unwrap_or(0.0);
+    let squares = rewards.iter().map(|reward| (reward - centre).powi(2));
+    let deviation = mean(squares).unwrap_or(0.0).sqrt();
     rewards.iter().map(|reward| (reward - centre) / deviation.max(SMALLEST_DEVIATION)).collect()
 }
 
@@ -103,15 +107,6 @@ fn to_go(rewards: impl Iterator<Item = f64>) -> Vec<f64> {
         sums[step - 1] += sums[step];
     }
     sums
-}
-
-/// 0 if there are none.
-fn mean(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    values.clone().sum::<f64>() / values.count().max(1) as f64
-}
-
-fn sigmoid(logit: f64) -> f64 {
-    1.0 / (1.0 + (-logit).exp())
 }
 
 #[cfg(test)]

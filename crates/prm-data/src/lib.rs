@@ -1,5 +1,6 @@
 //! Data for process reward models, with no tensors: records, readers, pairs, grading and metrics.
 
+mod arithmetic;
 pub mod credit;
 mod exchange;
 mod grade;
@@ -32,9 +33,11 @@ pub use write::{TrlError, TrlPreference, TrlStepwise};
 /// What prm-train needs beyond the API. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::arithmetic::{mean, sigmoid};
     pub use crate::exchange::Exchange;
     pub use crate::grade::is_gold;
     pub use crate::problem_key::ProblemKey;
     pub use crate::record::is_good;
     pub use crate::split::{held_out, problem_rank};
+    pub use crate::steps::unescape;
 }

@@ -158,6 +158,7 @@ impl Solution {
 
 /// Two continuations of one prefix, of which `chosen` is the better.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Pair {
     /// The problem statement.
     pub problem: String,
@@ -173,6 +174,11 @@ pub struct Pair {
 }
 
 impl Pair {
+    /// One with no prefix, whose `chosen` is surely the better.
+    pub fn new(problem: impl Into<String>, chosen: Vec<String>, rejected: Vec<String>) -> Self {
+        Self { problem: problem.into(), prefix: Vec::new(), chosen, rejected, target: 1.0 }
+    }
+
     /// The chosen side, then the rejected, each as the prefix and its own steps.
     ///
     /// A side's last step is labelled with the probability that the side is the better. The pair
@@ -192,6 +198,7 @@ impl Pair {
 
 /// A solution with the solve rates that students reach from its prefixes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Gain {
     /// The solution that was cut.
     #[serde(flatten)]
@@ -200,13 +207,28 @@ pub struct Gain {
     pub cuts: Vec<Cut>,
 }
 
+impl Gain {
+    /// Joins a solution to its cuts.
+    pub fn new(solution: Solution, cuts: Vec<Cut>) -> Self {
+        Self { solution, cuts }
+    }
+}
+
 /// One prefix of a solution and how each student did from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Cut {
     /// How many steps are kept; 0 is the empty prefix.
     pub steps: usize,
     /// Each student's counts, by name.
     pub students: BTreeMap<String, Rollouts>,
+}
+
+impl Cut {
+    /// The cut after so many steps, with each student's name and counts.
+    pub fn new(steps: usize, students: impl IntoIterator<Item = (String, Rollouts)>) -> Self {
+        Self { steps, students: students.into_iter().collect() }
+    }
 }
 
 /// How often a student reached the gold answer.

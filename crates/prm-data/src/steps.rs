@@ -60,6 +60,18 @@ pub fn step_spans(text: &str, separator: Option<&str>) -> Vec<Range<usize>> {
     spans.collect()
 }
 
+/// Reads `\n` and `\t` as a shell leaves them, but not in a word such as `\therefore`.
+pub fn unescape(separator: &str) -> String {
+    let mut pieces = separator.split('\\');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| match piece.as_bytes() {
+        [_, b'a'..=b'z', ..] => text + "\\" + piece,
+        [b'n', ..] => text + "\n" + &piece[1..],
+        [b't', ..] => text + "\t" + &piece[1..],
+        _ => text + "\\" + piece,
+    })
+}
+
 /// What follows the thinking in `text`. Thinking that never ends leaves nothing.
 pub(crate) fn after_thinking(text: &str) -> &str {
     let reply = text.rsplit_once("</think>").map_or(text, |(_, reply)| reply);

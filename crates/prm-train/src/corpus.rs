@@ -67,10 +67,10 @@ impl Corpus {
 
     fn generate(task: &Task, data: &Data, seed: u64) -> Self {
         let draw = |split, seed, count| task.solutions(split, seed).take(count).collect::<Vec<_>>();
-        let dataset = |solutions| Dataset { solutions, ..Dataset::default() };
+
         Self {
-            train: dataset(draw(Split::Train, seed, data.generated)),
-            validation: dataset(draw(Split::Test, SPLIT_SEED, data.validation_size)),
+            train: draw(Split::Train, seed, data.generated).into(),
+            validation: draw(Split::Test, SPLIT_SEED, data.validation_size).into(),
             calibration: CalibrationData::Generated(draw(
                 Split::Train,
                 !seed,
@@ -127,7 +127,7 @@ fn read_all(
     rows: Rows,
 ) -> Result<Dataset, Error> {
     if let Rows::Problems = rows {
-        return Ok(Dataset { solutions: read_rows(paths, options)?, ..Dataset::default() });
+        return Ok(read_rows(paths, options)?.into());
     }
     let mut dataset = Dataset::default();
     for path in paths {
@@ -157,11 +157,11 @@ fn hold_out(train: &mut Dataset, data: &Data) -> Dataset {
 fn extract(dataset: &mut Dataset, chosen: impl Fn(&str, Option<&str>) -> bool) -> Dataset {
     let is_chosen =
         |solution: &Solution| chosen(&solution.problem, solution.original_problem.as_deref());
-    Dataset {
-        solutions: dataset.solutions.extract_if(.., |solution| is_chosen(solution)).collect(),
-        pairs: dataset.pairs.extract_if(.., |pair| chosen(&pair.problem, None)).collect(),
-        gains: dataset.gains.extract_if(.., |gain| is_chosen(&gain.solution)).collect(),
-    }
+    let mut taken = Dataset::default();
+    taken.solutions.extend(dataset.solutions.extract_if(.., |solution| is_chosen(solution)));
+    taken.pairs.extend(dataset.pairs.extract_if(.., |pair| chosen(&pair.problem, None)));
+    taken.gains.extend(dataset.gains.extract_if(.., |gain| is_chosen(&gain.solution)));
+    taken
 }
 
 fn solutions(dataset: &Dataset) -> impl Iterator<Item = &Solution> {
@@ -185,21 +185,13 @@ mod tests {
 
     /// 50 problems, each with two solutions that spell it differently, and a pair.
     fn dataset() -> Dataset {
-        let solution = |problem: String| Solution::new(problem, Vec::new());
-        let pair = |problem| prm_data::Pair {
-            problem,
-            prefix: vec![],
-            chosen: vec![],
-            rejected: vec![],
-            target: 1.0,
-        };
-        Dataset {
-            solutions: (0..50)
-                .flat_map(|n| [format!("Problem {n}"), format!("problem  {n}")].map(solution))
-                .collect(),
-            pairs: (0..50).map(|n| pair(format!("Problem {n}"))).collect(),
-            gains: Vec::new(),
+        let mut dataset = Dataset::default();
+        for n in 0..50 {
+            let spellings = [format!("Problem {n}"), format!("problem  {n}")];
+            dataset.pairs.push(prm_data::Pair::new(&spellings[0], vec![], vec![]));
+            dataset.solutions.extend(spellings.map(|problem| Solution::new(problem, vec![])));
         }
+        dataset
     }
 
     #[test]

@@ -36,7 +36,7 @@ mod vector_cache;
 #[doc(hidden)]
 pub use corpus::warn_of;
 pub use error::Error;
-pub use export::export;
+pub use export::{ExportOptions, export};
 pub use hub::locate_data;
 use hub::locate_model;
 pub use prm_core::{Device, Memory};

@@ -44,7 +44,7 @@ pub struct Marks {
 
 impl Validation {
     pub fn new(data: Dataset, supervision: Supervision) -> Self {
-        let Dataset { mut solutions, mut pairs, gains } = data;
+        let Dataset { mut solutions, mut pairs, gains, .. } = data;
         solutions.extend(gains.into_iter().map(|gain| gain.solution));
         if solutions.is_empty() {
             return Self { solutions: Benchmark::of_pairs(&pairs), pairs: None, supervision };

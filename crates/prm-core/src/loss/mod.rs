@@ -12,12 +12,12 @@ use itertools::iproduct;
 use crate::pooling::{log_first_error, log_sum_exp};
 use crate::readout::NEVER;
 use crate::tensors::from_values;
-use crate::{Bag, Pooling, StepLogits};
+use crate::{Bag, ErrorPooling, StepLogits};
 
 /// Cross-entropy between each bag's `p̂` and "the final answer is wrong".
 ///
 /// A wrong solution counts `wrong_weight` times as much as a right one. On a bag from
-/// [`Pooling::Sws`], this is the LCA loss.
+/// [`ErrorPooling::Sws`], this is the LCA loss.
 pub fn outcome<B: Backend>(bag: Bag<B>, correct: &[bool], wrong_weight: f32) -> Tensor<B, 1> {
     let weights = |right: f32, wrong: f32| {
         let weights = correct.iter().map(|&correct| if correct { right } else { wrong });
@@ -102,7 +102,8 @@ pub fn crm<B: Backend>(steps: &StepLogits<B>, first_errors: &[Option<usize>]) ->
     let clean: Vec<bool> = first_errors.iter().map(Option::is_none).collect();
     let at_error =
         steps.table(0.0, |sequence, step| f32::from(first_errors[sequence] == Some(step)));
-    outcome(Pooling::NoisyOr.pool(steps), &clean, 1.0) - (log_first_error(steps) * at_error).sum()
+    outcome(ErrorPooling::NoisyOr.pool(steps), &clean, 1.0)
+        - (log_first_error(steps) * at_error).sum()
 }
 
 /// What GRPO knows of some sampled tokens, one entry for each.

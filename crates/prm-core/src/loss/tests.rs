@@ -64,7 +64,7 @@ proptest! {
     ) {
         let weights = logits.iter().map(|&r| (sigmoid(-f64::from(r)) / 0.2).exp()).collect_vec();
         let total: f64 = weights.iter().sum();
-        check(&logits, |steps| outcome(Pooling::Sws { alpha: 0.2 }.pool(steps), &[correct], 3.0), |r| {
+        check(&logits, |steps| outcome(ErrorPooling::Sws { alpha: 0.2 }.pool(steps), &[correct], 3.0), |r| {
             let error = r.iter().zip(&weights).map(|(r, w)| sigmoid(-r) * w / total).sum();
             if correct { cross_entropy(error, 0.0) } else { 3.0 * cross_entropy(error, 1.0) }
         });
@@ -75,7 +75,7 @@ proptest! {
         logits in prop::collection::vec(logit(), 1..7),
         correct in any::<bool>(),
     ) {
-        let pooling = Pooling::LogSumExp { sharpness: 5.0 };
+        let pooling = ErrorPooling::LogSumExp { sharpness: 5.0 };
         check(&logits, |steps| outcome(pooling.pool(steps), &[correct], 1.0), |r| {
             let mean = r.iter().map(|r| (5.0 * sigmoid(-r)).exp()).sum::<f64>() / r.len() as f64;
             cross_entropy(mean.ln() / 5.0, f64::from(!correct))

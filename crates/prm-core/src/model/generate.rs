@@ -31,8 +31,9 @@ pub struct Draw<'a> {
 }
 
 /// Why a reply stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Ending {
     /// A step ended, and more may follow.
     Step,
@@ -44,7 +45,6 @@ pub enum Ending {
 
 /// What was sampled.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Reply {
     /// The tokens after the prompt, with the one that ended them.
     pub ids: Vec<u32>,

@@ -4,7 +4,7 @@ use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
 
 use super::norm::RmsNorm;
-use super::{KeyValueStore, LayerConfig, Linear};
+use super::{KeyValueStore, LayerConfig, Linear, Projection};
 use crate::files::Source;
 use crate::ops::{AttentionPattern, Rotation};
 use crate::{FusedOps, ModelError};
@@ -21,25 +21,18 @@ pub struct SelfAttention<B: Backend> {
 
 impl<B: FusedOps> SelfAttention<B> {
     pub fn new(source: &Source<B>, config: &LayerConfig) -> Result<Self, ModelError> {
-        let &LayerConfig { width, heads, key_heads, head_size, .. } = config;
-        let input = |name, heads| {
-            Linear::new(&source.at(name), [heads * head_size, width], config.qkv_bias)
+        let &LayerConfig { head_size, norm_epsilon, qk_norm, qkv_bias, output_bias, .. } = config;
+        let linear = |which: Projection, has_bias| {
+            Linear::new(&source.at(which.name()), config.shape(which), has_bias)
         };
         let norm = |name| {
-            config
-                .qk_norm
-                .then(|| RmsNorm::new(&source.at(name), head_size, config.norm_epsilon))
-                .transpose()
+            qk_norm.then(|| RmsNorm::new(&source.at(name), head_size, norm_epsilon)).transpose()
         };
         Ok(Self {
-            q_proj: input("q_proj", heads)?,
-            k_proj: input("k_proj", key_heads)?,
-            v_proj: input("v_proj", key_heads)?,
-            o_proj: Linear::new(
-                &source.at("o_proj"),
-                [width, heads * head_size],
-                config.output_bias,
-            )?,
+            q_proj: linear(Projection::Query, qkv_bias)?,
+            k_proj: linear(Projection::Key, qkv_bias)?,
+            v_proj: linear(Projection::Value, qkv_bias)?,
+            o_proj: linear(Projection::Output, output_bias)?,
             q_norm: norm("q_norm")?,
             k_norm: norm("k_norm")?,
         })

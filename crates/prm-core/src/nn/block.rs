@@ -28,17 +28,18 @@ pub struct Block<B: Backend> {
 
 impl<B: FusedOps> Block<B> {
     pub fn new(source: &Source<B>, config: &LayerConfig) -> Result<Self, ModelError> {
-        let &LayerConfig { width, mlp_width, .. } = config;
-        let norm = |name| RmsNorm::new(&source.at(name), width, config.norm_epsilon);
-        let mlp = |name, shape| Linear::new(&source.at("mlp").at(name), shape, config.mlp_bias);
+        let norm = |name| RmsNorm::new(&source.at(name), config.width, config.norm_epsilon);
+        let mlp = |which: Projection| {
+            Linear::new(&source.at(which.path()), config.shape(which), config.mlp_bias)
+        };
         Ok(Self {
             input_layernorm: norm("input_layernorm")?,
             self_attn: SelfAttention::new(&source.at("self_attn"), config)?,
             post_attention_layernorm: norm("post_attention_layernorm")?,
             mlp: Mlp {
-                gate_proj: mlp("gate_proj", [mlp_width, width])?,
-                up_proj: mlp("up_proj", [mlp_width, width])?,
-                down_proj: mlp("down_proj", [width, mlp_width])?,
+                gate_proj: mlp(Projection::Gate)?,
+                up_proj: mlp(Projection::Up)?,
+                down_proj: mlp(Projection::Down)?,
             },
         })
     }

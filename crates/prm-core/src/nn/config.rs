@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Rope;
+use super::{Projection, Rope};
 
 /// More than any model has. It keeps a mistyped size from asking for endless memory.
 pub const LARGEST_SIZE: usize = 1 << 17;
@@ -36,6 +36,18 @@ impl LayerConfig {
             output_bias: false,
             mlp_bias: false,
             qk_norm: false,
+        }
+    }
+
+    /// A projection's outputs and inputs.
+    pub fn shape(&self, projection: Projection) -> [usize; 2] {
+        let &Self { width, mlp_width, heads, key_heads, head_size, .. } = self;
+        match projection {
+            Projection::Query => [heads * head_size, width],
+            Projection::Key | Projection::Value => [key_heads * head_size, width],
+            Projection::Output => [width, heads * head_size],
+            Projection::Gate | Projection::Up => [mlp_width, width],
+            Projection::Down => [width, mlp_width],
         }
     }
 

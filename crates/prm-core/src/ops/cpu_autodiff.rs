@@ -73,42 +73,9 @@ fn weight_gradient(grad: &Dense, input: &Dense) -> Dense {
     Dense::of(weight_gradient(input, grad).into_tensor::<2>().transpose())
 }
 
-fn linear_pullback(
-    input: Dense,
-    weight: Dense,
-    [for_input, for_weight]: [bool; 2],
-) -> impl FnOnce(&Dense) -> [Option<Dense>; 2] {
-    let (weight, input) = (for_input.then_some(weight), for_weight.then_some(input));
-    move |grad| {
-        [
-            weight.map(|weight| times_weight([grad, &weight], None, Weight::AsStored, None)),
-            input.map(|input| weight_gradient(grad, &input)),
-        ]
-    }
-}
-
-/// The output of an adapted layer, and the gradients of its input, `W`, `A` and `B`.
-fn adapted(
-    operands: [Dense; 4],
-    scale: f32,
-    onto: Option<Dense>,
-    [for_input, for_weight]: [bool; 2],
-) -> (Dense, impl FnOnce(&Dense) -> [Option<Dense>; 4]) {
-    let (output, narrow) = times_adapted(operands.each_ref(), scale, onto);
-    let [input, weight, a, b] = operands;
-    let pull = move |grad: &Dense| {
-        let of_narrow = cpu::scaled([grad, &b], scale, Weight::AsStored);
-        let through =
-            || times_weight([grad, &weight], Some([&of_narrow, &a]), Weight::AsStored, None);
-        let of_b = weight_gradient(grad, &narrow);
-        [
-            for_input.then(through),
-            for_weight.then(|| weight_gradient(grad, &input)),
-            Some(weight_gradient(&of_narrow, &input)),
-            Some(of_b),
-        ]
-    };
-    (output, pull)
+/// A node has a fixed number of inputs, so a missing one is stood in for by one with no gradient.
+fn or_stand_in(onto: Option<Tensor<Cpu, 2>>) -> (bool, Tensor<Cpu, 2>) {
+    (onto.is_some(), onto.unwrap_or_else(|| Tensor::zeros([1, 1], &Default::default())))
 }
 
 impl FusedOps for Cpu {
@@ -119,22 +86,23 @@ impl FusedOps for Cpu {
         weight: Tensor<Self, 2>,
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
-        let Some(onto) = onto else {
-            return record([input, weight].map(primitive), |[input, weight], tracked| {
-                let output = times_weight([&input, &weight], None, Weight::Transposed, None);
-                let pull = linear_pullback(input, weight, tracked);
-                (output, Pullback::new(move |grad| pull(&grad)))
-            });
-        };
-        record([input, weight, onto].map(primitive), |[input, weight, onto], tracked| {
-            let output = times_weight([&input, &weight], None, Weight::Transposed, Some(onto));
-            let pull = linear_pullback(input, weight, [tracked[0], tracked[1]]);
-            let pullback = Pullback::new(move |grad| {
-                let [input, weight] = pull(&grad);
-                [input, weight, Some(grad)]
-            });
-            (output, pullback)
-        })
+        let (adds, onto) = or_stand_in(onto);
+        record(
+            [input, weight, onto].map(primitive),
+            |[input, weight, onto], [for_input, for_weight, _]| {
+                let output =
+                    times_weight([&input, &weight], None, Weight::Transposed, adds.then_some(onto));
+                let (weight, input) = (for_input.then_some(weight), for_weight.then_some(input));
+                let pullback = Pullback::new(move |grad| {
+                    [
+                        weight.map(|it| times_weight([&grad, &it], None, Weight::AsStored, None)),
+                        input.map(|input| weight_gradient(&grad, &input)),
+                        Some(grad),
+                    ]
+                });
+                (output, pullback)
+            },
+        )
     }
 
     fn project_adapted(
@@ -142,21 +110,28 @@ impl FusedOps for Cpu {
         scale: f32,
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
-        let Some(onto) = onto else {
-            return record(operands.map(primitive), |operands, tracked| {
-                let (output, pull) = adapted(operands, scale, None, [tracked[0], tracked[1]]);
-                (output, Pullback::new(move |grad| pull(&grad)))
-            });
-        };
-        let [input, weight, a, b] = operands;
-        record([input, weight, a, b, onto].map(primitive), |[operands @ .., onto], tracked| {
-            let (output, pull) = adapted(operands, scale, Some(onto), [tracked[0], tracked[1]]);
-            let pullback = Pullback::new(move |grad| {
-                let [input, weight, a, b] = pull(&grad);
-                [input, weight, a, b, Some(grad)]
-            });
-            (output, pullback)
-        })
+        let ([input, weight, a, b], (adds, onto)) = (operands, or_stand_in(onto));
+        record(
+            [input, weight, a, b, onto].map(primitive),
+            |[operands @ .., onto], [for_input, for_weight, ..]| {
+                let (output, narrow) =
+                    times_adapted(operands.each_ref(), scale, adds.then_some(onto));
+                let [input, weight, a, b] = operands;
+                let pullback = Pullback::new(move |grad| {
+                    let of_narrow = cpu::scaled([&grad, &b], scale, Weight::AsStored);
+                    let plus = Some([&of_narrow, &a]);
+                    [
+                        for_input
+                            .then(|| times_weight([&grad, &weight], plus, Weight::AsStored, None)),
+                        for_weight.then(|| weight_gradient(&grad, &input)),
+                        Some(weight_gradient(&of_narrow, &input)),
+                        Some(weight_gradient(&grad, &narrow)),
+                        Some(grad),
+                    ]
+                });
+                (output, pullback)
+            },
+        )
     }
 
     fn rms_norm(input: Tensor<Self, 2>, weight: Tensor<Self, 1>, epsilon: f32) -> Tensor<Self, 2> {

@@ -30,7 +30,7 @@ impl<B: Backend> Bag<B> {
 /// A way to pool the steps' error probabilities.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Pooling {
+pub enum ErrorPooling {
     /// Softmax-weighted sum: `p̂ = Σ wₜ pₜ`, with `w = softmax(p / α)` held fixed.
     ///
     /// Tends to the max as α → 0 and to the mean as α → ∞.
@@ -51,7 +51,7 @@ pub enum Pooling {
     },
 }
 
-impl Pooling {
+impl ErrorPooling {
     /// Pools each solution's steps.
     pub fn pool<B: Backend>(self, steps: &StepLogits<B>) -> Bag<B> {
         let logits = steps.logits.clone();

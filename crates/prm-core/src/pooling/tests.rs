@@ -7,12 +7,12 @@ use super::*;
 use crate::loss::outcome;
 use crate::testing::{Cpu, assert_close, seeded, step_logits, values};
 
-const ALL: [Pooling; 5] = [
-    Pooling::Sws { alpha: 0.2 },
-    Pooling::Max,
-    Pooling::Mean,
-    Pooling::NoisyOr,
-    Pooling::LogSumExp { sharpness: 5.0 },
+const ALL: [ErrorPooling; 5] = [
+    ErrorPooling::Sws { alpha: 0.2 },
+    ErrorPooling::Max,
+    ErrorPooling::Mean,
+    ErrorPooling::NoisyOr,
+    ErrorPooling::LogSumExp { sharpness: 5.0 },
 ];
 
 fn logits() -> impl Strategy<Value = Vec<f32>> {
@@ -32,12 +32,12 @@ fn max_and_mean(logits: &[f32]) -> (f32, f32) {
     (errors.iter().copied().fold(0.0, f32::max), errors.iter().sum::<f32>() / errors.len() as f32)
 }
 
-fn pooled(pooling: Pooling, logits: &[f32]) -> f32 {
+fn pooled(pooling: ErrorPooling, logits: &[f32]) -> f32 {
     values(pooling.pool(&step_logits(&[logits])).log_error.exp())[0]
 }
 
 fn sws(alpha: f32, logits: &[f32]) -> f32 {
-    pooled(Pooling::Sws { alpha }, logits)
+    pooled(ErrorPooling::Sws { alpha }, logits)
 }
 
 fn weights(alpha: f32, logits: &[f32]) -> Vec<f32> {
@@ -91,7 +91,7 @@ proptest! {
         let errors = errors(&logits);
         let total: f32 = errors.iter().map(|p| ((p - 1.0) / alpha).exp()).sum();
         let expected = errors.iter().map(|p| -((p - 1.0) / alpha).exp() / total * p * (1.0 - p));
-        let actual = gradient(&logits, |steps| Pooling::Sws { alpha }.pool(steps).log_error.exp());
+        let actual = gradient(&logits, |steps| ErrorPooling::Sws { alpha }.pool(steps).log_error.exp());
         assert_close(&actual, &expected.collect_vec(), 1e-5);
     }
 

@@ -180,8 +180,7 @@ impl LayoutChoice {
                 ..Layout::default()
             },
         };
-        // A shell makes a real newline hard to type.
-        if let Some(given) = separator.map(|text| text.replace("\\n", "\n").replace("\\t", "\t")) {
+        if let Some(given) = separator.map(String::from) {
             if layout.after_problem == layout.after_step {
                 layout.after_problem.clone_from(&given);
             }

@@ -60,7 +60,7 @@ impl Parser {
             let message = "the step separator is empty\n  leave --split-on out for blank lines";
             return Err(DataError::Setting(message.into()));
         }
-        let split_on = options.split_on.as_deref().map(unescape);
+        let split_on = options.split_on.as_deref().map(crate::unescape);
         Ok(Self {
             options: ReadOptions { split_on, ..options.clone() },
             tally: Tally::default(),
@@ -210,16 +210,4 @@ impl CopyBudget {
         })?;
         Ok(solution.clone())
     }
-}
-
-/// Reads `\n` and `\t` as a shell leaves them, but not in a word such as `\therefore`.
-fn unescape(separator: &str) -> String {
-    let mut pieces = separator.split('\\');
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |text, piece| match piece.as_bytes() {
-        [_, b'a'..=b'z', ..] => text + "\\" + piece,
-        [b'n', ..] => text + "\n" + &piece[1..],
-        [b't', ..] => text + "\t" + &piece[1..],
-        _ => text + "\\" + piece,
-    })
 }

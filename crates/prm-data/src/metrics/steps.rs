@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::ranking::{Example, Ranking};
-use super::tally::{Average, Case, Overall, Row, Tally, mean, ratio, report};
+use super::tally::{Average, Case, Overall, Row, Tally, mean_of_all, ratio, report};
 use super::{MetricError, Report, Scores, Settings};
 use crate::Solution;
 
@@ -60,7 +60,7 @@ impl Confusion {
 
     fn prm_score(&self, category: Option<&str>) -> Option<f64> {
         let f1s = self.f1s();
-        if category == Some(NO_ERRORS) { f1s[0] } else { mean(f1s.into_iter()) }
+        if category == Some(NO_ERRORS) { f1s[0] } else { mean_of_all(f1s) }
     }
 }
 
@@ -164,7 +164,8 @@ impl Tally for Steps {
                 .and_then(|accepted| ratio(accepted, fp + tn).filter(|_| tp + fn_ > 0.0)),
         ];
         let score = |place: usize| by_category[place].prm_score(self.categories[place].as_deref());
-        figures.extend(self.groups().map(|(_, members)| mean(members.into_iter().map(score))));
+        figures
+            .extend(self.groups().map(|(_, members)| mean_of_all(members.into_iter().map(score))));
         figures
     }
 

@@ -128,9 +128,8 @@ pub(super) fn ratio(part: f64, whole: f64) -> Option<f64> {
 }
 
 /// The plain mean, undefined if any value is.
-pub(super) fn mean(values: impl ExactSizeIterator<Item = Option<f64>>) -> Option<f64> {
-    let count = values.len() as f64;
-    ratio(values.sum::<Option<f64>>()?, count)
+pub(super) fn mean_of_all(values: impl IntoIterator<Item = Option<f64>>) -> Option<f64> {
+    crate::mean(values.into_iter().collect::<Option<Vec<_>>>()?)
 }
 
 /// Measures the cases as a whole and by subset, with intervals.
@@ -156,9 +155,9 @@ pub(super) fn report<T, M: Tally>(
     let measure = |weights: &[f64]| {
         let mut table = parts.iter().map(|part| part.figures(weights)).collect_vec();
         table.push(match table.first() {
-            Some(first) if overall == Overall::Mean => {
-                (0..first.len()).map(|figure| mean(table.iter().map(|row| row[figure]))).collect()
-            }
+            Some(first) if overall == Overall::Mean => (0..first.len())
+                .map(|figure| mean_of_all(table.iter().map(|row| row[figure])))
+                .collect(),
             _ => whole.figures(weights),
         });
         table

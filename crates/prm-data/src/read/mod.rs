@@ -1,6 +1,7 @@
 //! Reading data sets: files give rows (`source`), and rows give records (`layout`).
 
 mod answers;
+mod dataset;
 pub(crate) mod error;
 #[cfg(test)]
 pub(crate) mod fixtures;
@@ -13,10 +14,11 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub(crate) use answers::{Answers, id_text};
+pub use dataset::Dataset;
 pub use error::{DataError, Place};
 use error::{Fault, counted};
 pub use options::{Format, MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS, Neutral, ReadOptions, Truncated};
-pub use solutions::{Dataset, Grading, Solutions};
+pub use solutions::{Grading, Solutions};
 pub use tally::{Dropped, Quirk, Tally};
 
 use crate::Record;

@@ -5,22 +5,40 @@ use std::path::Path;
 use burn::backend::Flex;
 use minijinja::{Environment, context};
 use prm_core::internal::RewardModel;
-use prm_core::{Dtype, Threshold};
+use prm_core::{Dtype, LayoutChoice, Threshold};
+use prm_data::metrics::Aggregate;
 
 use crate::run::write_folder;
 use crate::{Error, ScorerOptions};
 
+/// How an export differs from the model. By default it does not.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// What the decoder's weights are rounded to, after merging.
+    pub dtype: Dtype,
+    /// Replaces the model's layout.
+    pub layout: Option<LayoutChoice>,
+    /// Replaces the layout's separator.
+    pub separator: Option<String>,
+    /// Replaces the model's threshold.
+    pub threshold: Option<f64>,
+    /// Replaces the model's aggregation.
+    pub aggregate: Option<Aggregate>,
+}
+
 /// Writes `model` into the new folder `out`, with any adapter merged and with a model card.
 ///
-/// The decoder's weights are rounded to `options.dtype` after merging. It runs on the CPU.
-pub fn export(model: &str, options: &ScorerOptions, out: &Path) -> Result<(), Error> {
+/// It runs on the CPU.
+pub fn export(model: &str, options: &ExportOptions, out: &Path) -> Result<(), Error> {
     if out.exists() && fs_err::read_dir(out)?.next().is_some() {
         return Err(Error::run(out, "is not empty\n  choose another --out"));
     }
-    let exact = ScorerOptions { dtype: Dtype::Auto, ..options.clone() };
+    let ExportOptions { dtype, layout, separator, threshold, aggregate } = options.clone();
+    let exact = ScorerOptions { layout, separator, ..ScorerOptions::default() };
     let mut model: RewardModel<Flex> = exact.load(model, &Default::default())?;
-    options.threshold.into_iter().for_each(|value| model.set_threshold(Threshold::given(value)));
-    options.aggregate.into_iter().for_each(|how| model.set_aggregate(how.to_string()));
+    threshold.into_iter().for_each(|value| model.set_threshold(Threshold::given(value)));
+    aggregate.into_iter().for_each(|how| model.set_aggregate(how.to_string()));
     let facts = context! {
         layout => model.tokenizer().layout(),
         threshold => model.threshold().value,
@@ -34,7 +52,7 @@ pub fn export(model: &str, options: &ScorerOptions, out: &Path) -> Result<(), Er
     let scratch = tempfile::tempdir_in(parent)?;
     let partial = scratch.path().join("model");
     write_folder(&partial, |folder| {
-        let class = model.export(folder, options.dtype)?;
+        let class = model.export(folder, dtype)?;
         Ok(fs_err::write(folder.join("README.md"), card(context! { class, ..facts })?)?)
     })?;
     Ok(fs_err::rename(partial, out)?)

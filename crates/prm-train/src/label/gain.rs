@@ -39,21 +39,20 @@ impl Gains {
         let names = || probe.policies.names().map(String::from);
         let gain = |solution: Solution| {
             let cuts = self.places(&solution).zip(&mut estimates);
-            let mut cuts: Vec<_> = cuts
-                .map(|(steps, it)| Cut { steps, students: names().zip(it.counts()).collect() })
-                .collect();
+            let mut cuts: Vec<_> =
+                cuts.map(|(steps, it)| Cut::new(steps, names().zip(it.counts()))).collect();
             // A whole solution has given its answer: every rollout from it would share its outcome.
             let rollouts = probe.labelling.rollouts as u32;
             let solved = rollouts * u32::from(solution.correct == Some(true));
-            let students = names().map(|name| (name, Rollouts { solved, rollouts })).collect();
-            cuts.push(Cut { steps: solution.steps.len(), students });
+            let students = names().map(|name| (name, Rollouts { solved, rollouts }));
+            cuts.push(Cut::new(solution.steps.len(), students));
 
             // Without a solve rate from the bare problem, a student has no gain.
             let baseline = cuts[0].students.clone();
             for cut in &mut cuts {
                 cut.students.retain(|name, _| baseline[name].rollouts > 0);
             }
-            Gain { solution, cuts }
+            Gain::new(solution, cuts)
         };
         Ok(solutions.into_iter().map(gain).collect())
     }

@@ -74,9 +74,9 @@ impl Default for Labelling {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Labelled {
-    /// Solution or gain records.
-    #[serde(rename = "records", serialize_with = "count")]
-    pub rows: Vec<Value>,
+    /// The labelled solutions. Only [`Labeller::Gain`] gives them cuts.
+    #[serde(serialize_with = "count")]
+    pub records: Vec<Gain>,
     /// The problems that were tried.
     pub problems: usize,
     /// Those that gave no record.
@@ -86,13 +86,23 @@ pub struct Labelled {
     pub spent: Spent,
 }
 
-fn count<S: serde::Serializer>(rows: &[Value], serializer: S) -> Result<S::Ok, S::Error> {
-    rows.len().serialize(serializer)
+fn count<S: serde::Serializer>(records: &[Gain], serializer: S) -> Result<S::Ok, S::Error> {
+    records.len().serialize(serializer)
+}
+
+impl Labelled {
+    /// The lines of a label file: solution records, or gain records with their utilities.
+    pub fn rows(&self) -> Result<Vec<Value>, Error> {
+        if self.records.iter().all(|record| record.cuts.is_empty()) {
+            return Ok(self.records.iter().map(|record| json!(record.solution)).collect());
+        }
+        gain::with_utilities(&self.records)
+    }
 }
 
 impl fmt::Display for Labelled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (records, used) = (self.rows.len(), self.problems - self.problems_left_out);
+        let (records, used) = (self.records.len(), self.problems - self.problems_left_out);
         write!(f, "{records} records for {used} of {} problems, from {}", self.problems, self.spent)
     }
 }
@@ -190,13 +200,10 @@ impl Labelling {
         })?;
 
         let problems_left_out = records.iter().filter(|records| records.is_empty()).count();
-        let records = records.concat();
-        let rows = match self.labeller {
-            Labeller::Gain(_) => gain::with_utilities(&records)?,
-            _ => records.iter().map(|record| json!(record.solution)).collect(),
-        };
-        out.map_or(Ok(()), |out| write_lines(out, &rows))?;
-        Ok(Labelled { rows, problems: questions.len(), problems_left_out, spent: policies.spent() })
+        let (records, problems, spent) = (records.concat(), questions.len(), policies.spent());
+        let labelled = Labelled { records, problems, problems_left_out, spent };
+        out.map_or(Ok(()), |out| write_lines(out, labelled.rows()?))?;
+        Ok(labelled)
     }
 
     /// Tries each question, draws what they all lack in one batch, and tries again.
@@ -232,7 +239,7 @@ impl Labelling {
             Labeller::Omega(omega) => omega.label(probe)?,
             Labeller::Scan(scan) => scan.label(probe)?,
         };
-        Ok(solutions.into_iter().map(|solution| Gain { solution, cuts: Vec::new() }).collect())
+        Ok(solutions.into_iter().map(|solution| Gain::new(solution, Vec::new())).collect())
     }
 
     /// Each policy's rollouts from the bare problem, which also serve as its solutions.

@@ -29,7 +29,7 @@ fn label(labeller: Labeller, script: fn(&Request, usize) -> String, given: &[&st
 }
 
 fn column(labelled: &Labelled, field: &str) -> Value {
-    labelled.rows.iter().map(|row| row[field].clone()).collect()
+    labelled.rows().unwrap().iter().map(|row| row[field].clone()).collect()
 }
 
 #[test]
@@ -79,14 +79,15 @@ fn scan_softens_two_steps_before_the_error_and_spares_right_solutions() {
     assert_eq!(labelled.spent.rollouts, 8 + 4 * 4);
 
     let unsure = label(scan(), |_, sample| format!("{}.", sample % 2), &["a 0"]);
-    assert_eq!((unsure.rows.len(), unsure.problems_left_out, unsure.spent.rollouts), (0, 1, 8));
+    assert_eq!((unsure.records.len(), unsure.problems_left_out, unsure.spent.rollouts), (0, 1, 8));
 }
 
 /// The gains are 0, −0.25, 0 and 0, −1, −1: their mean is −0.375, and their variance 0.203125.
 #[test]
 fn gains_share_the_rollouts_from_the_bare_problem() {
     let labelled = label(Labeller::Gain(Gains::default()), student, &["a 1", "bad 0"]);
-    let cuts = labelled.rows.iter().flat_map(|row| row["cuts"].as_array().unwrap());
+    let rows = labelled.rows().unwrap();
+    let cuts = rows.iter().flat_map(|row| row["cuts"].as_array().unwrap());
     let solved = cuts.clone().map(|cut| cut["students"]["a"]["solved"].as_u64().unwrap());
     assert_eq!(solved.collect_vec(), [4, 3, 4, 4, 0, 0]);
     for (cut, gain) in cuts.zip_eq([0.0, -0.25, 0.0, 0.0, -1.0, -1.0]) {

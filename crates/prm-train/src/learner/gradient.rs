@@ -10,8 +10,13 @@ use prm_core::{FusedOps, TrainingOps, from_values, to_values};
 use crate::Error;
 use crate::team::Team;
 
-/// Each parameter's gradient, and the loss as a list of terms.
-pub type Totals<B> = (Named<B>, Vec<Tensor<B, 1>>);
+/// A whole update's sums, which are the same on every rank.
+pub(super) struct Totals<B: FusedOps> {
+    pub gradients: Named<B>,
+    /// The length of the gradients as one vector.
+    pub norm: f32,
+    pub loss: f32,
+}
 
 #[derive(Default)]
 pub struct Gradient<B: TrainingOps> {
@@ -46,7 +51,8 @@ impl<B: TrainingOps> Gradient<B> {
     ) -> Result<Totals<B::InnerBackend>, Error> {
         let Some(device) = parameters.values().next().map(Tensor::device).filter(|_| team.size > 1)
         else {
-            return Ok((self.sums, self.losses));
+            let (norm, loss) = norm_and_sum(&self.sums, self.losses);
+            return Ok(Totals { gradients: self.sums, norm, loss });
         };
         // One buffer: the loss, then for each parameter whether it has a gradient, and that.
         let tensor = |values: &[f32]| from_values(values.to_vec(), [values.len()], &device);
@@ -59,12 +65,14 @@ impl<B: TrainingOps> Gradient<B> {
         let sums = team.sum(&to_values(Tensor::cat(own, 0)))?;
         let mut rest = sums.as_slice();
         let mut take = |len| rest.split_off(..len).unwrap_or_default();
-        let losses = vec![tensor(take(1))];
+        let (loss, mut squares) = (take(1).iter().sum(), 0.0);
         let gradients = parameters.iter().filter_map(|(name, values)| {
             let (is_used, sum) = (take(1) != [0.0], take(values.dims()[0]));
+            // On the host, since devices may round differently, and the ranks would drift apart.
+            squares += sum.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
             is_used.then(|| (name.clone(), tensor(sum)))
         });
-        Ok((gradients.collect(), losses))
+        Ok(Totals { gradients: gradients.collect(), norm: squares.sqrt() as f32, loss })
     }
 }
 

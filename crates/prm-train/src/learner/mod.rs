@@ -13,7 +13,7 @@ use prm_core::{Sequence, TrainingOps, parameters};
 use checkpoint::Checkpoints;
 pub use checkpoint::State;
 pub use gradient::Gradient;
-use gradient::norm_and_sum;
+use gradient::{Totals, norm_and_sum};
 use optimizer::Moments;
 
 use crate::run::{METRICS, MetricsLog, RunFolder};
@@ -171,10 +171,8 @@ impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
     /// Nothing changes unless this succeeds, so a checkpoint after a failure is still a true one.
     fn step(&mut self, gradient: Gradient<B>, lesson: &Lesson) -> Result<UpdateRecord, Error> {
         let (update, values) = (self.state.update + 1, parameters::values(&self.trainee));
-        let (gradients, losses) = gradient.into_totals(&values, self.team)?;
-        let (gradient_norm, loss) = norm_and_sum(&gradients, losses);
-        // Devices may round it differently, and the ranks' weights would then drift apart.
-        let gradient_norm = f32::from_bits(self.team.gather(gradient_norm.to_bits())?[0]);
+        let Totals { gradients, norm: gradient_norm, loss } =
+            gradient.into_totals(&values, self.team)?;
         for (value, what) in [(loss, "loss"), (gradient_norm, "gradient")] {
             value.is_finite().then_some(()).ok_or(Error::NotFinite { update, what })?;
         }

@@ -47,8 +47,9 @@ impl Optimizer {
 
         let mut stepped = Named::new();
         for (name, gradient) in gradients {
-            let [first, second] = [&mut moments.first, &mut moments.second]
-                .map(|moments| moments.remove(&name).unwrap_or_else(|| gradient.zeros_like()));
+            // Taken out, so that they are updated in place.
+            let kept = moments.first.remove(&name).zip(moments.second.remove(&name));
+            let (first, second) = kept.expect("every trained parameter has moments");
             let [values, first, second] =
                 B::adam_w([parameters[&name].clone(), gradient, first, second], step);
             moments.first.insert(name.clone(), first);

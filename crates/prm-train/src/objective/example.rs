@@ -46,7 +46,7 @@ pub struct Encoded<'a> {
 impl Example {
     /// An example with two branches: the chosen one, then the rejected one.
     pub fn of_pair(pair: Pair) -> Self {
-        let Pair { problem, prefix, chosen, rejected, target } = pair;
+        let Pair { problem, prefix, chosen, rejected, target, .. } = pair;
         Self { problem, prefix, branches: vec![chosen, rejected], target, ..Self::default() }
     }
 

@@ -2,7 +2,7 @@
 
 use burn::prelude::Tensor;
 use burn::tensor::activation::sigmoid;
-use prm_core::{Bag, TrainingOps, loss};
+use prm_core::{Bag, ErrorPooling, TrainingOps, loss};
 use prm_data::Dataset;
 use serde::{Deserialize, Serialize};
 
@@ -92,8 +92,6 @@ impl Plan for Lca {
 
 impl Objective for Lca {
     fn loss<B: TrainingOps>(&self, batch: &Batch<B>) -> Tensor<B, 1> {
-        use prm_core::Pooling as OnProbabilities;
-
         let steps = batch.readout.steps();
         let pool_logits = |weights: Tensor<B, 2>| {
             Bag::from_logits((steps.logits.clone() * weights).sum_dim(1).squeeze_dim(1))
@@ -103,12 +101,12 @@ impl Objective for Lca {
             Bag::from_logits(batch.readout.apply_head(pooled.squeeze_dim(1)))
         };
         let bag = match self.pooling {
-            Pooling::Sws => OnProbabilities::Sws { alpha: self.alpha }.pool(&steps),
-            Pooling::Max => OnProbabilities::Max.pool(&steps),
-            Pooling::Mean => OnProbabilities::Mean.pool(&steps),
-            Pooling::NoisyOr => OnProbabilities::NoisyOr.pool(&steps),
+            Pooling::Sws => ErrorPooling::Sws { alpha: self.alpha }.pool(&steps),
+            Pooling::Max => ErrorPooling::Max.pool(&steps),
+            Pooling::Mean => ErrorPooling::Mean.pool(&steps),
+            Pooling::NoisyOr => ErrorPooling::NoisyOr.pool(&steps),
             Pooling::LogSumExp => {
-                OnProbabilities::LogSumExp { sharpness: 1.0 / self.alpha }.pool(&steps)
+                ErrorPooling::LogSumExp { sharpness: 1.0 / self.alpha }.pool(&steps)
             }
             Pooling::Instance => pool_logits(steps.uniform()),
             Pooling::Embedding => pool_vectors(steps.uniform()),
@@ -138,6 +136,7 @@ mod tests {
     use itertools::Itertools;
     use prm_core::internal::{LoadOptions, RewardModel};
     use prm_core::{RandomBackbone, from_values, to_values};
+    use prm_data::internal::sigmoid;
 
     use super::*;
 
@@ -145,10 +144,6 @@ mod tests {
 
     /// Two steps of width 2, after the problem's own vector.
     const VECTORS: [f32; 6] = [9.0, 9.0, 1.0, -2.0, 0.5, 3.0];
-
-    fn sigmoid(x: f64) -> f64 {
-        1.0 / (1.0 + (-x).exp())
-    }
 
     /// The loss of a right solution. Every row of the gate's first layer is (0.5, −0.25).
     fn by_hand(pooling: Pooling, vectors: &[f64], [w0, w1, bias]: [f64; 3]) -> f64 {

@@ -1,6 +1,9 @@
 //! A policy that runs in this process.
 
-use prm_core::internal::{Draw, Generator, Job, LanguageModel};
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use prm_core::internal::{Draw, Generator, Job, LanguageModel, Reply};
 use prm_core::{Dtype, FusedOps, TrainingOps};
 use rayon::prelude::*;
 
@@ -8,8 +11,7 @@ use super::{Completion, Policy, Receiver, Request, Sampling};
 use crate::Error;
 use crate::hub::locate_policy;
 
-/// The work that a policy keeps beyond its current batch.
-pub const CACHE_BYTES: usize = 512 << 20;
+const CACHE_BYTES: usize = 512 << 20;
 
 pub struct Load<'a> {
     pub model: &'a str,
@@ -21,30 +23,66 @@ impl Job for Load<'_> {
     type Output = Result<Box<dyn Policy>, Error>;
 
     fn run<B: TrainingOps>(self, device: B::Device) -> Self::Output {
-        let (folder, sampling) = (locate_policy(self.model)?, self.sampling.clone());
+        let (folder, sampling) = (locate_policy(self.model)?, self.sampling);
         let model =
             LanguageModel::<B::InnerBackend>::load(&folder, self.dtype, &sampling.system, &device)?;
-        let generator = Generator::new(model.clone(), sampling.batch, CACHE_BYTES);
-        Ok(Box::new(Local { model, generator, sampling }))
+        Ok(Box::new(Local::new(model, sampling, CACHE_BYTES)))
     }
 }
 
-struct Local<B: FusedOps> {
+pub struct Local<B: FusedOps> {
     model: LanguageModel<B>,
     generator: Generator<B>,
     sampling: Sampling,
 }
 
-/// A draw for each of a request's samples.
-pub fn draws<'a>(
-    request: &Request,
-    prompt: &'a [u32],
-    sampling: &Sampling,
-) -> impl Iterator<Item = Draw<'a>> + use<'a> {
-    let Request { count, seed, max_tokens, one_step, .. } = *request;
-    let Sampling { temperature, top_p, .. } = *sampling;
-    let seeds = (0..count as u64).map(move |sample| seed.wrapping_add(sample));
-    seeds.map(move |seed| Draw { prompt, seed, temperature, top_p, max_tokens, one_step })
+impl<B: FusedOps> Local<B> {
+    /// `cache_bytes` is the work that it keeps beyond its current batch.
+    pub fn new(model: LanguageModel<B>, sampling: &Sampling, cache_bytes: usize) -> Self {
+        let generator = Generator::new(model.clone(), sampling.batch, cache_bytes);
+        Self { model, generator, sampling: sampling.clone() }
+    }
+
+    /// Hands over each request's index, prompt and replies as soon as all of those are there.
+    pub fn sample(
+        &mut self,
+        requests: &[Request],
+        mut done: impl FnMut(usize, &[u32], Vec<Reply>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (tokenizer, &Sampling { temperature, top_p, .. }) =
+            (self.model.tokenizer(), &self.sampling);
+        let prompts =
+            requests.par_iter().map(|request| tokenizer.prompt(request.problem, request.steps));
+        let prompts = prompts.collect::<Result<Vec<_>, _>>()?;
+        let (mut draws, mut owners) = (Vec::new(), Vec::new());
+        for (index, &Request { count, seed, max_tokens, one_step, .. }) in
+            requests.iter().enumerate()
+        {
+            let (prompt, seeds) =
+                (&prompts[index].ids, (0..count as u64).map(|it| seed.wrapping_add(it)));
+            draws.extend(seeds.map(|seed| Draw {
+                prompt,
+                seed,
+                temperature,
+                top_p,
+                max_tokens,
+                one_step,
+            }));
+            owners.resize(draws.len(), index);
+        }
+
+        // Ordered by draw: the order of ending would put short replies first.
+        let mut gathered = Vec::from_iter(requests.iter().map(|_| BTreeMap::new()));
+        self.generator.generate(&draws, |draw, reply| {
+            let index = owners[draw];
+            gathered[index].insert(draw, reply);
+            if gathered[index].len() < requests[index].count {
+                return Ok(());
+            }
+            let replies = std::mem::take(&mut gathered[index]).into_values();
+            done(index, &prompts[index].ids, replies.collect())
+        })
+    }
 }
 
 impl<B: FusedOps> Policy for Local<B> {
@@ -54,28 +92,12 @@ impl<B: FusedOps> Policy for Local<B> {
     }
 
     fn complete(&mut self, requests: &[Request], done: &mut Receiver) -> Result<(), Error> {
-        let tokenizer = self.model.tokenizer();
-        let prompts =
-            requests.par_iter().map(|request| tokenizer.prompt(request.problem, request.steps));
-        let prompts = prompts.collect::<Result<Vec<_>, _>>()?;
-        let (mut all, mut owners) = (Vec::new(), Vec::new());
-        for (index, (request, prompt)) in requests.iter().zip(&prompts).enumerate() {
-            all.extend(draws(request, &prompt.ids, &self.sampling));
-            owners.resize(all.len(), index);
-        }
-
-        let mut gathered = vec![Vec::new(); requests.len()];
-        self.generator.generate(&all, |draw, reply| {
-            let (index, text) = (owners[draw], tokenizer.decode(&reply.ids)?);
-            let completion = Completion { text, ending: reply.ending, tokens: reply.ids.len() };
-            gathered[index].push((draw, completion));
-            if gathered[index].len() < requests[index].count {
-                return Ok(());
-            }
-            // The order of ending would put short replies first.
-            let mut samples = std::mem::take(&mut gathered[index]);
-            samples.sort_by_key(|&(draw, _)| draw);
-            done(index, samples.into_iter().map(|(_, completion)| completion).collect())
+        let model = self.model.clone();
+        let completion = |Reply { ids, ending }| {
+            model.tokenizer().decode(&ids).map(|text| Completion::new(text, ending, ids.len()))
+        };
+        self.sample(requests, |index, _, replies| {
+            done(index, replies.into_iter().map(completion).try_collect()?)
         })
     }
 }

@@ -9,9 +9,11 @@ pub(crate) mod scripted;
 
 pub use prm_core::Ending;
 use prm_core::{Device, Dtype};
+use prm_data::{Verdict, grade};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-pub(crate) use local::draws;
+pub(crate) use local::Local;
 pub use rollouts::Spent;
 pub(crate) use rollouts::{Ask, Outcome, Pending, Policies, Want};
 
@@ -74,10 +76,10 @@ impl Sampling {
         counts.into_iter().try_for_each(|(key, count)| require_count(count, key))
     }
 
-    /// These settings without those that only pace the work, and so may change on a resume.
-    pub(crate) fn decisive(&self) -> Self {
+    /// The settings that a resume may not change. The others only pace the work.
+    pub(crate) fn decisive(&self) -> Value {
         let Self { temperature, top_p, max_new_tokens, .. } = *self;
-        Self { temperature, top_p, max_new_tokens, system: self.system.clone(), ..Self::default() }
+        json!({"temperature": temperature, "top_p": top_p, "max_new_tokens": max_new_tokens, "system": self.system})
     }
 }
 
@@ -106,6 +108,7 @@ pub struct Request<'a> {
 
 /// One sample.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Completion {
     /// What follows the prefix.
     pub text: String,
@@ -116,6 +119,11 @@ pub struct Completion {
 }
 
 impl Completion {
+    /// What a [`Policy`] of your own hands over.
+    pub fn new(text: impl Into<String>, ending: Ending, tokens: usize) -> Self {
+        Self { text: text.into(), ending, tokens }
+    }
+
     /// Its text, split at blank lines. Tags such as `<think>` stay, as the policy must see them again.
     pub(crate) fn steps(&self) -> Vec<String> {
         let steps = self.text.split("\n\n").map(str::trim).filter(|step| !step.is_empty());
@@ -126,6 +134,11 @@ impl Completion {
     pub(crate) fn had_no_room(&self) -> bool {
         self.ending == Ending::Limit && self.tokens == 0
     }
+}
+
+/// Whether a solution is right. One that did not end by itself never is.
+pub(crate) fn solves(text: &str, ending: Ending, gold: &str) -> bool {
+    ending == Ending::Solution && grade(text, gold) == Verdict::Correct
 }
 
 /// Takes a request's index and all its samples.
@@ -142,6 +155,7 @@ pub trait Policy {
 }
 
 /// A policy, and what its counts are stored under.
+#[non_exhaustive]
 pub struct NamedPolicy {
     /// Its name in label files.
     pub name: String,
@@ -150,12 +164,18 @@ pub struct NamedPolicy {
 }
 
 impl NamedPolicy {
+    /// Names a policy of your own.
+    pub fn new(name: impl Into<String>, policy: impl Policy + 'static) -> Self {
+        Self { name: name.into(), policy: Box::new(policy) }
+    }
+
     /// Loads `[NAME=]MODEL`, a folder or a Hub id, or connects to `[NAME=]URL#MODEL`. A server's
     /// `MODEL` gives the chat template. The name is `MODEL` unless given.
     pub fn open(
         spec: &str,
         sampling: &Sampling,
-        (device, dtype): (Device, Dtype),
+        device: Device,
+        dtype: Dtype,
     ) -> Result<Self, Error> {
         sampling.validate()?;
         let named = spec.split_once('=').filter(|(name, _)| !name.contains(['/', ':', '\\']));

@@ -9,13 +9,13 @@ use std::fmt;
 use std::path::Path;
 
 use itertools::Itertools;
-use prm_data::{Problem, Verdict, grade};
+use prm_data::Problem;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, json};
+use serde_json::Map;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::journal::Journal;
-use super::{Completion, Ending, NamedPolicy, Request, Sampling};
+use super::{Completion, Ending, NamedPolicy, Request, Sampling, solves};
 use crate::{Error, Observer, Start};
 
 /// What is wanted of some samples.
@@ -125,15 +125,9 @@ impl Policies {
         }
         let identities =
             self.policies.iter().map(|it| (it.name.clone(), it.policy.identity().into()));
-        let settings = json!({
-            "job": job,
-            "seed": self.seed,
-            "temperature": sampling.temperature,
-            "top_p": sampling.top_p,
-            "max_new_tokens": sampling.max_new_tokens,
-            "system": sampling.system,
-            "policies": identities.collect::<Map<_, _>>(),
-        });
+        let mut settings = sampling.decisive();
+        (settings["job"], settings["seed"]) = (job.into(), self.seed.into());
+        settings["policies"] = identities.collect::<Map<_, _>>().into();
         out.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         let restore = |outcome: Outcome| _ = self.known.insert(outcome.key.clone(), outcome);
         self.journal = Some(Journal::open(&path, settings, start, restore)?);
@@ -219,16 +213,15 @@ fn hash(parts: &impl Serialize, seed: u64) -> u128 {
 impl Outcome {
     fn new(key: String, ask: &Ask, completions: Vec<Completion>) -> Self {
         let gold = ask.problem.answer.as_ref().filter(|_| ask.want != Want::Step);
+        // Samples are often alike, and grading is dear.
         let mut verdicts = HashMap::new();
-        let mut is_right = |text: &String| {
-            *verdicts.entry(text.clone()).or_insert_with(|| {
+        let samples = completions.into_iter().map(|completion| {
+            let Completion { text, ending, .. } = &completion;
+            let solved = *verdicts.entry((text.clone(), *ending)).or_insert_with(|| {
                 let whole = ask.steps.iter().chain([text]).join("\n\n");
-                gold.is_some_and(|gold| grade(&whole, gold) == Verdict::Correct)
-            })
-        };
-        let samples = completions.into_iter().map(|completion| Sample {
-            solved: completion.ending != Ending::Limit && is_right(&completion.text),
-            completion,
+                gold.is_some_and(|gold| solves(&whole, *ending, gold))
+            });
+            Sample { completion, solved }
         });
         let samples = samples.collect_vec();
         let count = |is: fn(&Sample) -> bool| samples.iter().filter(|it| is(it)).count() as u32;

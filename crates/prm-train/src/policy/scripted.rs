@@ -25,7 +25,7 @@ impl Policy for Scripted {
                     Some('…') => Ending::Limit,
                     _ => Ending::Step,
                 };
-                Completion { text: text.trim_end_matches(['.', '…']).into(), ending, tokens: 10 }
+                Completion::new(text.trim_end_matches(['.', '…']), ending, 10)
             });
             done(index, samples.collect())
         })
@@ -33,10 +33,7 @@ impl Policy for Scripted {
 }
 
 pub fn setup<'a>(scripts: &[Script], sampling: &'a Sampling) -> Setup<'a> {
-    let named = |(name, &script): (char, &Script)| NamedPolicy {
-        name: name.into(),
-        policy: Box::new(Scripted(script)),
-    };
+    let named = |(name, &script): (char, &Script)| NamedPolicy::new(name, Scripted(script));
     let policies = ('a'..).zip(scripts).map(named).collect();
     Setup { policies, sampling, seed: 0, out: None, start: Start::Fresh }
 }

@@ -43,13 +43,15 @@ impl RunFolder {
     /// Fails if the run could not start in `path`, and writes nothing.
     pub fn new(path: &Path, recipe: &Recipe, start: Start, team: &Team) -> Result<Self, Error> {
         let (path, recipe, is_followed) = (path.to_owned(), recipe.clone(), !team.leads());
+        // By the time that a follower looks, rank 0 has begun.
+        let start = if is_followed { Start::Resume } else { start };
         let folder = Self { path, recipe, start, lock: None, is_followed };
         if is_followed { Ok(folder) } else { folder.check().map(|()| folder) }
     }
 
     fn check(&self) -> Result<(), Error> {
         let (path, recipe, start) = (&self.path, &self.recipe, self.start);
-        if (start == Start::Resume || self.is_followed) && path.join(RECIPE).exists() {
+        if start == Start::Resume && path.join(RECIPE).exists() {
             let earlier = Recipe::load(&path.join(RECIPE))?;
             return match decisive(recipe).change_from(&decisive(&earlier)) {
                 None => Ok(()),
@@ -157,7 +159,7 @@ impl RunFolder {
 /// The recipe without the keys that may change on a resume.
 fn decisive(recipe: &Recipe) -> Recipe {
     let mut recipe = recipe.clone();
-    recipe.sampling = recipe.sampling.decisive();
+    recipe.sampling = serde_json::from_value(recipe.sampling.decisive()).unwrap_or_default();
     let of_stages = recipe.stages.iter_mut().filter_map(|stage| match stage {
         Stage::WarmUp { training, .. } | Stage::Train { training, .. } => Some(training),
         Stage::Label { .. } => None,

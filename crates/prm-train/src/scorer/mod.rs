@@ -9,6 +9,7 @@ use itertools::Itertools;
 use prm_core::internal::{Forest, Job, LoadOptions, RewardModel, StepTokenizer};
 use prm_core::{Device, Dtype, FusedOps, Layout, LayoutChoice, Sequence, Threshold, TrainingOps};
 use prm_data::Solution;
+use prm_data::internal::{sigmoid, unescape};
 use prm_data::metrics::{Aggregate, Settings, predict_first_error};
 use rayon::prelude::*;
 
@@ -73,7 +74,7 @@ impl ScorerOptions {
     ) -> Result<RewardModel<B>, Error> {
         let mut options = LoadOptions::default();
         (options.dtype, options.layout) = (self.dtype, self.layout.clone());
-        options.separator.clone_from(&self.separator);
+        options.separator = self.separator.as_deref().map(unescape);
         Ok(RewardModel::load(&locate_model(model)?, &options, device)?)
     }
 }
@@ -213,7 +214,7 @@ impl Scorer {
     }
 
     fn judge(&self, logits: &[f32]) -> Scored {
-        let sigmoid = |&logit: &f32| 1.0 / (1.0 + (-f64::from(logit)).exp());
+        let sigmoid = |&logit: &f32| sigmoid(logit.into());
         let finite = logits.split_first().filter(|_| logits.iter().all(|logit| logit.is_finite()));
         let (problem, steps) = finite.ok_or(Unscored::NotFinite)?;
         let step_scores = steps.iter().map(sigmoid).collect_vec();

@@ -4,11 +4,12 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use prm_data::{Answer, Problem, Solution, Verdict, grade};
+use prm_data::internal::mean;
+use prm_data::{Answer, Problem, Solution, Verdict};
 use serde::Serialize;
 
 use super::tree::Tree;
-use crate::policy::{Ending, Spent};
+use crate::policy::{Ending, Spent, solves};
 use crate::problems::has_gold;
 use crate::{Scored, StepScores};
 
@@ -44,7 +45,7 @@ impl Candidate {
     pub(super) fn distinct(all: impl Iterator<Item = Self>) -> Vec<Self> {
         let (mut distinct, mut places) = (Vec::<Self>::new(), HashMap::new());
         for candidate in all {
-            let place = *(places.entry((candidate.steps.clone(), candidate.ending as u8)))
+            let place = *(places.entry((candidate.steps.clone(), candidate.ending)))
                 .or_insert(distinct.len());
             match distinct.get_mut(place) {
                 Some(first) => first.samples += candidate.samples,
@@ -109,10 +110,8 @@ impl Found {
         let mut all = Candidate::distinct(trees.iter().flat_map(|tree| tree.ended.clone()));
         let gold = problem.answer.as_ref().filter(|_| has_gold(&problem));
         for candidate in &mut all {
-            let is_right = |gold: &String| {
-                candidate.text().is_some_and(|it| grade(&it, gold) == Verdict::Correct)
-            };
-            candidate.correct = gold.map(is_right);
+            let text = candidate.steps.join("\n\n");
+            candidate.correct = gold.map(|gold| solves(&text, candidate.ending, gold));
         }
         let majority_correct =
             gold.map(|_| majority(&all).is_some_and(|it| it.correct == Some(true)));
@@ -180,10 +179,7 @@ impl Searched {
             );
         }
         let graded = found.iter().filter(|found| found.chosen.correct.is_some()).collect_vec();
-        let rate = |of: fn(&Found) -> f64| {
-            let total = graded.iter().map(|found| of(found)).reduce(|a, b| a + b)?;
-            Some(100.0 * total / graded.len() as f64)
-        };
+        let rate = |of: fn(&Found) -> f64| Some(100.0 * mean(graded.iter().map(|it| of(it)))?);
         Self {
             accuracy: rate(|found| (found.chosen.correct == Some(true)).into()),
             majority_vote: rate(|found| (found.majority_correct == Some(true)).into()),

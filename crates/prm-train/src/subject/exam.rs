@@ -1,15 +1,16 @@
 //! A policy's own attempts at problems: for validation, and for GRPO to learn from.
 
 use itertools::Itertools;
-use prm_core::internal::{Generator, LanguageModel};
-use prm_core::{Ending, FusedOps, Sequence};
-use prm_data::{Problem, Solution, Verdict, grade};
+use prm_core::internal::LanguageModel;
+use prm_core::{FusedOps, Sequence};
+use prm_data::internal::mean;
+use prm_data::{Problem, Solution};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::policy::{Request, Sampling, draws};
+use crate::policy::{Local, Request, Sampling, solves};
 use crate::validation::Figures;
 use crate::{Error, Event, Observer, Scored};
 
@@ -21,7 +22,7 @@ pub struct Attempt {
     pub step_tokens: Vec<usize>,
 }
 
-/// `count` attempts at each problem, problem by problem.
+/// `count` attempts at each problem, problem by problem. `on_each` hears of each problem.
 pub fn attempt<B: FusedOps>(
     model: LanguageModel<B>,
     problems: &[&Problem],
@@ -29,34 +30,31 @@ pub fn attempt<B: FusedOps>(
     sampling: &Sampling,
     mut on_each: impl FnMut() -> Result<(), Error>,
 ) -> Result<Vec<Attempt>, Error> {
-    let tokenizer = model.tokenizer();
-    let prompts = problems.par_iter().map(|it| tokenizer.prompt(&it.problem, &[""; 0]));
-    let prompts = prompts.collect::<Result<Vec<_>, _>>()?;
-    let all = problems.iter().zip(&prompts).flat_map(|(Problem { problem, .. }, prompt)| {
+    let requests = problems.iter().map(|Problem { problem, .. }| {
         let (seed, max_tokens) =
             (xxh3_64_with_seed(problem.as_bytes(), seed), sampling.max_new_tokens);
-        let request = Request { problem, steps: &[], count, seed, max_tokens, one_step: false };
-        draws(&request, &prompt.ids, sampling)
+        Request { problem, steps: &[], count, seed, max_tokens, one_step: false }
     });
     let mut replies = Vec::new();
     // The weights change with each update, so no work is worth keeping.
-    Generator::new(model.clone(), sampling.batch, 0).generate(
-        &all.collect_vec(),
-        |index, reply| {
-            replies.push((index, reply));
+    Local::new(model.clone(), sampling, 0).sample(
+        &requests.collect_vec(),
+        |index, prompt, group| {
+            replies.extend(
+                group.into_iter().map(|it| (index, Sequence::of_reply(prompt, &it.ids), it)),
+            );
             on_each()
         },
     )?;
-    replies.sort_by_key(|&(index, _)| index);
+    replies.sort_by_key(|&(index, ..)| index);
 
-    let attempts = replies.into_par_iter().map(|(index, reply)| {
+    let tokenizer = model.tokenizer();
+    let attempts = replies.into_par_iter().map(|(index, sequence, reply)| {
         let (steps, step_tokens) = tokenizer.steps(&reply.ids)?.into_iter().unzip();
-        let mut solution = problems[index / count].clone().with_steps(steps);
-        let is_right = |gold: &String| grade(&solution.answer_text(), gold) == Verdict::Correct;
-        let correct =
-            solution.answer.as_ref().map(|it| reply.ending != Ending::Limit && is_right(it));
+        let mut solution = problems[index].clone().with_steps(steps);
+        let solves = |gold: &String| solves(&solution.answer_text(), reply.ending, gold);
+        let correct = solution.answer.as_ref().map(solves);
         solution.correct = correct;
-        let sequence = Sequence::of_reply(&prompts[index / count].ids, &reply.ids);
         Ok(Attempt { sequence, solution, step_tokens })
     });
     attempts.collect()
@@ -87,10 +85,6 @@ impl Mark {
         let known = [("accuracy", accuracy), ("answer_tokens", length), ("reward", reward)];
         known.into_iter().filter_map(|(name, value)| Some((name.into(), json!(value?)))).collect()
     }
-}
-
-fn mean(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
-    Some(values.clone().reduce(|a, b| a + b)? / values.count() as f64)
 }
 
 /// Held-out problems, each tried once with a seed that never changes.

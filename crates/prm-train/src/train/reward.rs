@@ -3,6 +3,7 @@
 use burn::module::AutodiffModule;
 use prm_core::internal::{LoadOptions, RewardModel};
 use prm_core::{FusedOps, TrainingOps};
+use prm_data::internal::unescape;
 
 use super::{Run, Start};
 use crate::corpus::Corpus;
@@ -147,7 +148,7 @@ fn first_model<B: FusedOps>(
     (options.layers, options.head, options.dtype) =
         (settings.layers, settings.head, settings.dtype);
     (options.layout, options.separator, options.seed) =
-        (settings.layout, settings.separator, Some(recipe.seed));
+        (settings.layout, settings.separator.as_deref().map(unescape), Some(recipe.seed));
     let model = match backbone {
         Backbone::Pretrained(name) => RewardModel::load(&locate_model(name)?, &options, device)?,
         Backbone::Random(size) => {

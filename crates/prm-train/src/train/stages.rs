@@ -1,4 +1,5 @@
-//! The named stages of a recipe. One runs when a later key names it, and only once.
+//! The named stages of a recipe. One runs when a later key names it. Once it has ended, it only
+//! checks that its inputs are as they were.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use super::{Start, TrainOptions, train};
 use crate::label::Setup;
 use crate::policy::NamedPolicy;
 use crate::recipe::{Data, Stage};
-use crate::run::{self, RunFolder};
+use crate::run::{self, RunFolder, fingerprint, write_file};
 use crate::{Error, Observer, Question, Recipe};
 
 struct Stages<'a> {
@@ -42,11 +43,11 @@ impl Stages<'_> {
         };
         let (mut stage, seed) = (stage.clone(), self.recipe.seed.wrapping_add(number as u64));
         let out = self.folder.stage(&name.to_string_lossy())?;
-        let (output, last_written) = match stage {
-            Stage::Label { .. } => (out.with_extension("jsonl"), out.with_extension("jsonl")),
-            _ => (out.join(run::MODEL), out.join(run::SUMMARY)),
+        let output = match stage {
+            Stage::Label { .. } => out.with_extension("jsonl"),
+            _ => out.join(run::MODEL),
         };
-        if last_written.exists() || self.folder.is_followed {
+        if self.folder.is_followed {
             return Ok(output);
         }
         stage.rename_inputs(&mut |name| self.output(name))?;
@@ -67,19 +68,39 @@ impl Stages<'_> {
                 tracing::info!("{}: {}", name.display(), figures.take(2).join("  "));
             }
             Stage::Label { data, policies, labelling, .. } => {
-                let place = (self.device, self.recipe.model.dtype);
+                let questions = questions(&data, seed)?;
+                if is_labelled(&questions, &output)? {
+                    return Ok(output);
+                }
+                let (device, dtype) = (self.device, self.recipe.model.dtype);
                 let policies =
-                    policies.iter().map(|spec| NamedPolicy::open(spec, &sampling, place));
+                    policies.iter().map(|spec| NamedPolicy::open(spec, &sampling, device, dtype));
                 let (policies, out) = (policies.try_collect()?, Some(output.as_path()));
                 let setup =
                     Setup { policies, sampling: &sampling, seed, out, start: Start::Resume };
-                let labelled = labelling.run(questions(&data, seed)?, setup, self.observer)?;
+                let labelled = labelling.run(questions, setup, self.observer)?;
                 tracing::info!("{labelled}");
             }
             Stage::WarmUp { .. } => {}
         }
         Ok(output)
     }
+}
+
+/// Whether `labels` has been written, which must have been for these questions. Until it has, they
+/// may change.
+fn is_labelled(questions: &[Question], labels: &Path) -> Result<bool, Error> {
+    let rows = questions.iter().map(|it| (&it.problem, &it.solutions)).collect_vec();
+    let (hash, path) = (fingerprint(&rows), labels.with_extension("origin"));
+    if !labels.exists() {
+        labels.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        return write_file(&path, hash.as_bytes()).map(|()| false);
+    }
+    if path.exists() && fs_err::read_to_string(path)? != hash {
+        let cause = "the problems have changed since they were labelled\n  restore them, or choose another --out";
+        return Err(Error::run(labels, cause));
+    }
+    Ok(true)
 }
 
 /// The rows of the files, or the built-in task's training problems without their solutions.

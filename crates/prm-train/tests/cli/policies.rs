@@ -194,6 +194,35 @@ fn groups_with_equal_rewards_leave_the_policy_as_it_is() {
 }
 
 #[test]
+fn a_finished_stage_does_not_hide_a_change_in_its_data() {
+    let scratch = Scratch::new();
+    let generate = |file: &str, seed| {
+        let task = "--set max_steps=2 --set max_value=2";
+        scratch
+            .write(file, scratch.run(&format!("data generate --count 60 --seed {seed} {task}")).0);
+    };
+    let from_file = |recipe: &str, data, file| {
+        assert!(recipe.contains(data));
+        recipe.replace(data, &format!(r#"train: ["{file}"]"#))
+    };
+    let recipe = from_file(STAGED, "generated: 200", "examples.jsonl");
+    scratch.write("pum.ron", from_file(&recipe, "generated: 12", "problems.jsonl"));
+    let train = "train --recipe pum.ron --out run --resume";
+    generate("examples.jsonl", 0);
+    generate("problems.jsonl", 0);
+    scratch.run(&format!("{train} --max-updates 1"));
+
+    for (file, cause) in
+        [("examples.jsonl", "data has changed"), ("problems.jsonl", "problems have changed")]
+    {
+        generate(file, 1);
+        scratch.fails(train, 1, &[cause]);
+        generate(file, 0);
+    }
+    assert_eq!(scratch.json(&format!("{train} --json"))[0]["updates"], 3);
+}
+
+#[test]
 fn a_wrong_policy_or_stage_is_named() {
     let scratch = Scratch::new();
     let search = "search beam --model fixtures/llama --problem 1+1? --policy";

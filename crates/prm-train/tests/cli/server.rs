@@ -277,3 +277,18 @@ fn sigterm_lets_a_request_in_hand_finish() {
     assert_eq!(finish(stream, &body).status, 200);
     assert!(served.child.wait().unwrap().success());
 }
+
+#[test]
+fn a_separator_is_read_as_prm_score_reads_it() {
+    let scratch = Scratch::new();
+    let row = json!({"problem": "p", "solution": "a\n\nb \\therefore c"});
+    for (separator, spans) in
+        [(r"\therefore", json!([[0, 4], [16, 17]])), (r"\n", json!([[0, 1], [3, 17]]))]
+    {
+        let server = Served::start(&scratch, &format!("{MODEL} --split-on {separator}"));
+        assert_eq!(
+            server.post("/v1/score", json!({"solutions": [row]}))["results"][0]["spans"],
+            spans
+        );
+    }
+}

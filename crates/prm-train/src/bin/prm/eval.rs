@@ -56,9 +56,9 @@ impl Args {
             settings = scorer.settings();
             (benchmark.score(&scorer, &mut Progress::new())?, scorer.threshold().clone())
         } else {
-            settings.aggregate = self.scoring.aggregate.unwrap_or_default();
+            settings.aggregate = self.scoring.verdict.aggregate.unwrap_or_default();
             let threshold =
-                self.scoring.threshold.map_or_else(Threshold::default, Threshold::given);
+                self.scoring.verdict.threshold.map_or_else(Threshold::default, Threshold::given);
             (read_scores(self.scores.unwrap_or_default(), benchmark.solutions())?, threshold)
         };
         if self.calibrate {

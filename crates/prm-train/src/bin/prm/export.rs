@@ -2,15 +2,13 @@
 
 use std::path::PathBuf;
 
-use crate::flags::ScorerFlags;
+use prm_train::ExportOptions;
+
+use crate::flags::{ModelFlags, VerdictFlags};
 
 /// Write a reward model as a folder that transformers loads, with LoRA merged
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  prm export --model runs/lca-lora --out my-prm --dtype bf16")]
-#[command(mut_args(|arg| match arg.get_id().as_str() {
-    "batch_tokens" | "cache" => arg.hide(true).conflicts_with("out"),
-    _ => arg,
-}))]
 pub struct Args {
     /// A model's folder or Hub id
     #[arg(long)]
@@ -19,12 +17,18 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
-    scoring: ScorerFlags,
+    verdict: VerdictFlags,
+    #[command(flatten)]
+    loading: ModelFlags,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        prm_train::export(&self.model, &self.scoring.options(), &self.out)?;
+        let mut options = ExportOptions::default();
+        options.dtype = self.loading.dtype.unwrap_or_default();
+        (options.layout, options.separator) = (self.loading.layout, self.loading.separator);
+        (options.threshold, options.aggregate) = (self.verdict.threshold, self.verdict.aggregate);
+        prm_train::export(&self.model, &options, &self.out)?;
         tracing::info!("{} shows how to use it", self.out.join("README.md").display());
         Ok(())
     }

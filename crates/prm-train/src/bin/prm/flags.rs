@@ -84,15 +84,22 @@ pub struct ModelFlags {
     pub separator: Option<String>,
 }
 
-/// The flags of whatever scores with a model.
+/// The flags that say what step scores mean.
 #[derive(clap::Args)]
-pub struct ScorerFlags {
+pub struct VerdictFlags {
     /// How step scores become a solution's: min, last, product or mean [default: the model's]
     #[arg(long, value_name = "HOW")]
     pub aggregate: Option<Aggregate>,
     /// Accept a step whose score is above this [default: the model's]
     #[arg(long, value_name = "X", value_parser = share)]
     pub threshold: Option<f64>,
+}
+
+/// The flags of whatever scores with a model.
+#[derive(clap::Args)]
+pub struct ScorerFlags {
+    #[command(flatten)]
+    pub verdict: VerdictFlags,
     #[command(flatten)]
     model: ModelFlags,
     /// The most tokens run at once
@@ -111,8 +118,8 @@ impl ScorerFlags {
         options.max_tokens = self.model.max_tokens.map(NonZeroUsize::get);
         options.layout.clone_from(&self.model.layout);
         options.separator.clone_from(&self.model.separator);
-        options.threshold = self.threshold;
-        options.aggregate = self.aggregate;
+        options.threshold = self.verdict.threshold;
+        options.aggregate = self.verdict.aggregate;
         options.batch_tokens = self.batch_tokens;
         options.cache = self.cache;
         options

@@ -118,7 +118,7 @@ impl<T: clap::Args> Args<T> {
             });
         }
 
-        let setup = self.rollout.setup(&self.policy, &sampling, (self.device, self.dtype))?;
+        let setup = self.rollout.setup(&self.policy, &sampling, self.device, self.dtype)?;
         let labelled = labelling.run(questions, setup, &mut Progress::new());
         let labelled = labelled.map_err(|error| self.rollout.advise(error))?;
         with_stdout(|out| {
@@ -126,7 +126,7 @@ impl<T: clap::Args> Args<T> {
                 (_, true) => json_line(out, &labelled)?,
                 (Some(_), _) => writeln!(out, "{labelled}")?,
                 (None, _) => {
-                    labelled.rows.iter().try_for_each(|row| json_line(out, row))?;
+                    labelled.rows()?.iter().try_for_each(|row| json_line(out, row))?;
                     tracing::info!("{labelled}");
                 }
             }

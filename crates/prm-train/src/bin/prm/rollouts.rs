@@ -67,9 +67,10 @@ impl RolloutFlags {
         &'a self,
         policies: &[String],
         sampling: &'a Sampling,
-        place: (Device, Dtype),
+        device: Device,
+        dtype: Dtype,
     ) -> Result<Setup<'a>, Error> {
-        let policies = policies.iter().map(|spec| NamedPolicy::open(spec, sampling, place));
+        let policies = policies.iter().map(|spec| NamedPolicy::open(spec, sampling, device, dtype));
         let mut setup = Setup::new(policies.collect::<Result<_, _>>()?, sampling);
         (setup.seed, setup.out) = (self.seed, self.out.as_deref());
         setup.start = if self.resume { Start::Resume } else { Start::Fresh };

@@ -80,7 +80,7 @@ impl Args {
             (self.cache.over(self.scoring.options()), self.rollout.sampling());
         let scorer = Scorer::load(&self.model, &options)?;
         let policies = std::slice::from_ref(&self.policy);
-        let setup = self.rollout.setup(policies, &sampling, (options.device, options.dtype))?;
+        let setup = self.rollout.setup(policies, &sampling, options.device, options.dtype)?;
         let searched = search.run(&problems, setup, &scorer, &mut Progress::new());
         let searched = searched.map_err(|error| self.rollout.advise(error))?;
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::Context;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use prm_data::ReadOptions;
+use prm_data::internal::unescape;
 use prm_train::Scorer;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
@@ -40,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 8000)]
     port: u16,
     /// Split text into steps here, in place of blank lines; '\n' is a newline
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     split_on: Option<String>,
     /// What ends a step on /pooling [default: the model's own tag, or else <extra_0>]
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -107,7 +108,7 @@ impl Args {
         let options = self.cache.over(self.scoring.options());
         let scorer = Arc::new(Scorer::load(&self.model, &options)?);
         let mut reading = ReadOptions::default();
-        reading.split_on = self.split_on.map(|text| text.replace("\\n", "\n").replace("\\t", "\t"));
+        reading.split_on = self.split_on.as_deref().map(unescape);
         let metrics = PrometheusBuilder::new().set_buckets(&[0.01, 0.1, 1.0, 10.0, 100.0])?;
         let (queue, work) = Queue::new(scorer.clone(), self.max_queue, options.batch_tokens);
         let server = Server {

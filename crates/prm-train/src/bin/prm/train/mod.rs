@@ -147,7 +147,8 @@ impl Args {
             return out.clone();
         }
         if self.resumes_its_own_recipe() {
-            return self.recipe.with_file_name(".");
+            let folder = self.recipe.parent().filter(|folder| folder != &Path::new(""));
+            return folder.unwrap_or(Path::new(".")).to_owned();
         }
         let name = self.recipe.file_stem().unwrap_or_default().to_string_lossy();
         let numbered = |number: usize| {

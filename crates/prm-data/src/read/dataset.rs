@@ -1,0 +1,61 @@
+//! Training data, held in memory.
+
+use std::path::Path;
+
+use super::{DataError, Dropped, Grading, ReadOptions, Reader, Tally};
+use crate::{Gain, Pair, Record, Solution};
+
+/// Training data, held in memory.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Dataset {
+    /// The solutions, those of pools among them.
+    pub solutions: Vec<Solution>,
+    /// The rows that were pairs.
+    pub pairs: Vec<Pair>,
+    /// The rows that were gains.
+    pub gains: Vec<Gain>,
+}
+
+impl From<Vec<Solution>> for Dataset {
+    fn from(solutions: Vec<Solution>) -> Self {
+        Self { solutions, ..Self::default() }
+    }
+}
+
+impl Dataset {
+    /// Appends a file or a folder. After an error, the rows before it have been appended.
+    ///
+    /// Solutions are graded. One with no steps is dropped and counted, and so is an undecided one
+    /// unless it has step labels.
+    pub fn read(&mut self, path: &Path, options: &ReadOptions) -> Result<Tally, DataError> {
+        let mut reader = Reader::open(path, options)?.samples();
+        while let Some(record) = reader.next() {
+            match record? {
+                Record::Pair(pair) => self.pairs.push(pair),
+                Record::Gain(gain) => self.gains.push(gain),
+                record => self.add_solutions(record, reader.tally_mut()),
+            }
+        }
+        Ok(reader.parser.tally)
+    }
+
+    /// The solutions, then the sides of the pairs, then those of the gains.
+    pub fn into_solutions(self) -> Vec<Solution> {
+        let sides = self.pairs.iter().flat_map(Pair::to_solutions);
+        let of_gains = self.gains.into_iter().map(|gain| gain.solution);
+        self.solutions.into_iter().chain(sides).chain(of_gains).collect()
+    }
+
+    fn add_solutions(&mut self, record: Record, tally: &mut Tally) {
+        for mut solution in record.into_solutions() {
+            let labelled = solution.labels.iter().flatten().any(Option::is_some);
+            let grading = if labelled { Grading::Keep } else { Grading::Drop };
+            if solution.steps.is_empty() {
+                tally.count_dropped(Dropped::Empty);
+            } else if grading.apply(&mut solution, tally) {
+                self.solutions.push(solution);
+            }
+        }
+    }
+}

@@ -13,8 +13,6 @@ use super::value::Value;
 use super::{MAX_ANSWER_BYTES, lex, parse};
 use crate::steps::after_thinking;
 
-/// The most boxes that are joined into one list.
-const MAX_BOXES: usize = 16;
 /// How far from the end an unmarked answer is looked for.
 const TAIL_BYTES: usize = 2000;
 
@@ -138,8 +136,7 @@ fn last_box(text: &str) -> Option<(&str, Option<(&str, &str)>)> {
 /// Makes one list of `\boxed{1} and \boxed{2}`.
 fn with_earlier_boxes<'a>(mut before: &'a str, last: &'a str) -> String {
     let mut boxes = vec![last];
-    while boxes.len() < MAX_BOXES
-        && let Some((earlier, Some((inside, gap)))) = last_box(before)
+    while let Some((earlier, Some((inside, gap)))) = last_box(before)
         && JOINT.is_match(gap)
     {
         boxes.push(inside);

@@ -267,6 +267,15 @@ fn words_and_choices_are_not_algebra() {
 }
 
 #[test]
+fn a_long_list_of_boxes_is_not_cut() {
+    let boxes =
+        |count| (1..=count).map(|n| format!(r"\boxed{{{n}}}")).collect::<Vec<_>>().join(", ");
+    let from = |first| (first..=20).map(|n: u32| n.to_string()).collect::<Vec<_>>().join(", ");
+    assert_eq!([from(1), from(5)].map(|gold| grade(&boxes(20), &gold)), [Correct, Wrong]);
+    assert_eq!(grade(&boxes(5000), "5000"), Undecided);
+}
+
+#[test]
 fn the_last_box_is_the_answer() {
     finds(&[
         (r"\boxed{1}. No: \boxed{\frac{1}{2}} in 3 steps", r"\frac{1}{2}"),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use prm_data::internal::{ProblemKey, problem_rank};
-use prm_data::{Dataset, ReadOptions, Reader, Solution, Split, Tally, Task};
+use prm_data::{Dataset, ReadOptions, Reader, Solution, Split, Tally};
 
 use crate::problems::read_rows;
 use crate::recipe::Data;
@@ -40,15 +40,21 @@ pub enum Rows {
 
 impl Corpus {
     pub fn load(data: &Data, rows: Rows, seed: u64) -> Result<Self, Error> {
-        let mut corpus = match (&data.task, data.train.is_empty()) {
-            (Some(task), true) => Self::generate(task, data, seed),
-            (None, true) => {
-                return Err(Error::Recipe(
-                    "this recipe has no data of its own\n  pass --data FILE".into(),
-                ));
+        let mut train = training_rows(data, rows, seed)?;
+        let (validation, calibration) = match (data.task_in_use(), &data.eval) {
+            (Some(task), _) => {
+                let draw = |split, seed| -> Vec<_> {
+                    task.solutions(split, seed).take(data.validation_size).collect()
+                };
+                (
+                    draw(Split::Test, SPLIT_SEED).into(),
+                    CalibrationData::Generated(draw(Split::Train, !seed)),
+                )
             }
-            (_, false) => Self::read(data, rows)?,
+            (None, Some(_)) => (Dataset::default(), CalibrationData::Nowhere),
+            (None, None) => (hold_out(&mut train, data), CalibrationData::Validation),
         };
+        let mut corpus = Self { train, validation, calibration };
         if let Some(path) = &data.eval {
             corpus.validation = read_all([path], &data.read, rows)?;
             let benchmark: HashSet<_> = problem_keys(&corpus.validation).collect();
@@ -64,54 +70,37 @@ impl Corpus {
         }
         Ok(corpus)
     }
+}
 
-    fn generate(task: &Task, data: &Data, seed: u64) -> Self {
-        let draw = |split, seed, count| task.solutions(split, seed).take(count).collect::<Vec<_>>();
-
-        Self {
-            train: draw(Split::Train, seed, data.generated).into(),
-            validation: draw(Split::Test, SPLIT_SEED, data.validation_size).into(),
-            calibration: CalibrationData::Generated(draw(
-                Split::Train,
-                !seed,
-                data.validation_size,
-            )),
+/// The rows of `data.train`, or else the task's, without those whose problems are excluded.
+pub fn training_rows(data: &Data, rows: Rows, seed: u64) -> Result<Dataset, Error> {
+    let mut train: Dataset = match data.task_in_use() {
+        Some(task) => {
+            task.solutions(Split::Train, seed).take(data.generated).collect::<Vec<_>>().into()
         }
+        None if data.train.is_empty() => {
+            return Err(Error::Recipe(
+                "this recipe has no data of its own\n  pass --data FILE".into(),
+            ));
+        }
+        None => read_all(&data.train, &data.read, rows)?,
+    };
+    for path in &data.exclude {
+        let excluded =
+            Reader::open(&locate_data(path)?, &ReadOptions::default())?.problem_keys()?;
+        let dropped = extract(&mut train, |problem, original| {
+            [Some(problem), original]
+                .into_iter()
+                .flatten()
+                .any(|text| excluded.contains(&ProblemKey::of(text)))
+        });
+        let (count, path) = (problems(&dropped).count(), path.display());
+        tracing::info!("left out {count} rows whose problems are in {path}");
     }
-
-    fn read(data: &Data, rows: Rows) -> Result<Self, Error> {
-        let mut train = read_all(&data.train, &data.read, rows)?;
-        for path in &data.exclude {
-            let excluded =
-                Reader::open(&locate_data(path)?, &ReadOptions::default())?.problem_keys()?;
-            let dropped = extract(&mut train, |problem, original| {
-                [Some(problem), original]
-                    .into_iter()
-                    .flatten()
-                    .any(|text| excluded.contains(&ProblemKey::of(text)))
-            });
-            tracing::info!(
-                "left out {} rows whose problems are in {}",
-                problems(&dropped).count(),
-                path.display()
-            );
-        }
-        if problems(&train).next().is_none() {
-            return Err(Error::Unusable("no rows are left to train on".into()));
-        }
-        Ok(match data.eval {
-            Some(_) => Self {
-                train,
-                validation: Dataset::default(),
-                calibration: CalibrationData::Nowhere,
-            },
-            None => Self {
-                validation: hold_out(&mut train, data),
-                train,
-                calibration: CalibrationData::Validation,
-            },
-        })
+    if problems(&train).next().is_none() {
+        return Err(Error::Unusable("no rows are left to train on".into()));
     }
+    Ok(train)
 }
 
 /// Logs a warning for each thing that the reader of `path` dropped or found odd.

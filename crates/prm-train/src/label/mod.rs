@@ -12,7 +12,7 @@ use std::fmt;
 use std::path::Path;
 
 use itertools::Itertools;
-use prm_data::{Gain, Solution, Truncated};
+use prm_data::{Gain, Solution, Truncated, Verdict, grade};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -189,7 +189,8 @@ impl Labelling {
         observer: &mut dyn Observer,
     ) -> Result<Labelled, Error> {
         self.validate()?;
-        let (questions, out) = (Question::with_gold(questions)?, setup.out);
+        let (mut questions, out) = (Question::with_gold(questions)?, setup.out);
+        keep_outcomes_alone(&mut questions);
         let method = format!("{:?}", self.labeller);
         let mut policies = setup.open(method.split('(').next().unwrap_or_default())?;
         let mut records = Vec::new();
@@ -250,5 +251,26 @@ impl Labelling {
             Labeller::Scan(scan) => scan.confidence_rollouts,
             Labeller::Omega(_) | Labeller::Gain(_) => self.rollouts.max(for_samples),
         }
+    }
+}
+
+/// Takes the step labels off the given solutions, and grades those with no outcome as rollouts are.
+fn keep_outcomes_alone(questions: &mut [Question]) {
+    let mut undecided = 0;
+    for Question { problem, solutions } in questions {
+        for solution in solutions {
+            solution.labels = None;
+            if solution.correct.is_none() {
+                let verdict =
+                    grade(&solution.answer_text(), problem.answer.as_deref().unwrap_or_default());
+                undecided += usize::from(verdict == Verdict::Undecided);
+                solution.correct = Some(verdict == Verdict::Correct);
+            }
+        }
+    }
+    if undecided > 0 {
+        tracing::warn!(
+            "the {undecided} undecided solutions count as wrong; `prm data grade` shows them"
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! What every labeller asks about one problem.
 
 use itertools::Itertools;
-use prm_data::{Rollouts, Solution, Truncated, Verdict, grade};
+use prm_data::{Rollouts, Solution, Truncated};
 
 use super::{Labeller, Labelling};
 use crate::Question;
@@ -60,13 +60,7 @@ impl<'a, 'p> Probe<'a, 'p> {
     }
 
     pub fn given(&self) -> impl Iterator<Item = Solution> {
-        self.question.solutions.iter().map(|solution| {
-            let gold = self.question.problem.answer.as_deref().unwrap_or_default();
-            let graded = || grade(&solution.answer_text(), gold) == Verdict::Correct;
-            let mut given = solution.clone().with_outcome(solution.correct.unwrap_or_else(graded));
-            given.labels = None;
-            given
-        })
+        self.question.solutions.iter().cloned()
     }
 
     /// The distinct rollouts from the bare problem.

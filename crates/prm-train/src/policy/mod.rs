@@ -178,14 +178,19 @@ impl NamedPolicy {
         dtype: Dtype,
     ) -> Result<Self, Error> {
         sampling.validate()?;
-        let named = spec.split_once('=').filter(|(name, _)| !name.contains(['/', ':', '\\']));
-        let place = named.map_or(spec, |(_, place)| place);
+        let (name, place) = split_name(spec);
         let (model, policy): (_, Box<dyn Policy>) = if place.contains("://") {
             let (url, model) = place.split_once('#').unwrap_or((place, ""));
             (model, Box::new(remote::Remote::connect(url, model, sampling)?))
         } else {
             (place, device.run(local::Load { model: place, sampling, dtype })??)
         };
-        Ok(Self { name: named.map_or(model, |(name, _)| name).into(), policy })
+        Ok(Self { name: name.unwrap_or(model).into(), policy })
     }
+}
+
+/// The two parts of `[NAME=]PLACE`.
+pub(crate) fn split_name(spec: &str) -> (Option<&str>, &str) {
+    let named = spec.split_once('=').filter(|(name, _)| !name.contains(['/', ':', '\\']));
+    named.map_or((None, spec), |(name, place)| (Some(name), place))
 }

@@ -116,6 +116,11 @@ impl Data {
     pub(crate) fn words(&self) -> Vec<String> {
         self.task.as_ref().map_or_else(Vec::new, Task::words)
     }
+
+    /// The built-in task, unless files replace it.
+    pub(crate) fn task_in_use(&self) -> Option<&Task> {
+        self.task.as_ref().filter(|_| self.train.is_empty())
+    }
 }
 
 impl Default for Data {

@@ -8,6 +8,7 @@ use super::{Backbone, Data, Method, Model, Optimizer, Recipe, Training};
 use crate::Error;
 use crate::hub::is_hub_url;
 use crate::label::Labelling;
+use crate::policy::split_name;
 
 /// A run whose output a later one uses.
 ///
@@ -86,11 +87,12 @@ impl Stage {
             }
             Self::Label { data, policies, .. } => {
                 for spec in policies {
-                    let place = rename(Path::new(spec))?;
-                    if place != Path::new(spec) {
+                    let (name, given) = split_name(spec);
+                    let place = rename(Path::new(given))?;
+                    if place != Path::new(given) {
                         // A stage's name stays the student's.
-                        let is_name = !spec.contains(['/', '\\', '.']);
-                        let name = if is_name { format!("{spec}=") } else { String::new() };
+                        let name = name.or((!given.contains(['/', '\\', '.'])).then_some(given));
+                        let name = name.map(|name| format!("{name}=")).unwrap_or_default();
                         *spec = format!("{name}{}", place.display());
                     }
                 }

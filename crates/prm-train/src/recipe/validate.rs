@@ -14,6 +14,8 @@ impl Recipe {
         if let Some(Goal::FalsePositiveBudget(share)) = self.calibrate {
             require((0.0..=1.0).contains(&share), "the false-positive budget", "from 0 to 1")?;
         }
+        let is_idle = self.calibrate.is_some() && self.objective.trains_policy();
+        require(!is_idle, "calibrate", "None for a policy, which has no threshold")?;
         self.sampling.validate()?;
         (1..)
             .zip(&self.stages)
@@ -52,7 +54,10 @@ impl Recipe {
                 self.validate_objective(objective, model)?;
                 validate_schedule(optimizer, training)
             }
-            Stage::Label { data, labelling, .. } => validate_data(data).and(labelling.validate()),
+            Stage::Label { data, labelling, .. } => {
+                require(data.eval.is_none(), "data.eval", "unset in a Label stage")?;
+                validate_data(data).and(labelling.validate())
+            }
         }
     }
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use prm_core::Device;
-use prm_data::{Solution, Split};
 
 use super::{Start, TrainOptions, train};
+use crate::corpus::{Rows, training_rows};
 use crate::label::Setup;
 use crate::policy::NamedPolicy;
 use crate::recipe::{Data, Stage};
@@ -105,12 +105,9 @@ fn is_labelled(questions: &[Question], labels: &Path) -> Result<bool, Error> {
 
 /// The rows of the files, or the built-in task's training problems without their solutions.
 fn questions(data: &Data, seed: u64) -> Result<Vec<Question>, Error> {
-    let Some(task) = data.task.as_ref().filter(|_| data.train.is_empty()) else {
-        return Question::read(&data.train, &data.read);
-    };
-    let bare = |mut solution: Solution| {
-        solution.steps.clear();
-        solution
-    };
-    Ok(Question::group(task.solutions(Split::Train, seed).take(data.generated).map(bare).collect()))
+    let mut rows = training_rows(data, Rows::Problems, seed)?.solutions;
+    if data.task_in_use().is_some() {
+        rows.iter_mut().for_each(|row| row.steps.clear());
+    }
+    Ok(Question::group(rows))
 }

@@ -38,3 +38,26 @@ fn the_version_names_the_backends_and_completions_know_the_flags() {
     assert!(version.contains("cpu") && version.contains("wgpu") == cfg!(feature = "wgpu"));
     assert!(scratch.run("completions bash").0.contains("--eval-data"));
 }
+
+#[test]
+fn a_flag_that_would_do_nothing_is_refused() {
+    let scratch = Scratch::new();
+    let search = "--model m --policy p --problem 1+1?";
+    for (line, flag) in [
+        ("calibrate --model m --data d --aggregate mean", "--aggregate"),
+        ("calibrate --model m --data d --layout trl", "--layout"),
+        ("export --model m --out o --max-tokens 9", "--max-tokens"),
+        ("eval outcome --data d --scores s --dtype f16", "--dtype"),
+        ("eval outcome --data d --scores s --separator x", "--separator"),
+        ("eval pairs --data d --model m --calibrate", "threshold"),
+        ("serve --model m --cache --prefix-cache 9", "--cache"),
+        ("label outcome --data d --policy p --rollouts 9", "--samples"),
+        (&format!("search best-of-n {search} --width 2"), "--width"),
+        (&format!("search beam {search} --answers a"), "--answers"),
+        ("data convert d --to trl --look-ahead", "--to pairs"),
+        ("data generate --count 1 --recipe lca-lora.ron", "data.task"),
+    ] {
+        scratch.fails(line, 2, &[flag]);
+    }
+    scratch.fails("train --recipe student.ron --set calibrate=BestF1", 1, &["no threshold"]);
+}

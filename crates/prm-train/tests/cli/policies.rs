@@ -292,3 +292,32 @@ fn a_solution_among_problems_is_refused_and_a_missing_gold_answer_is_counted() {
     scratch.write_rows("rows.jsonl", &[bare, json!({"problem": "q", "answer": "NaN"})]);
     assert!(scratch.run(label).1.contains("left out 1 of 2 problems"));
 }
+
+#[test]
+fn labelling_says_how_many_solutions_it_could_not_grade() {
+    let scratch = Scratch::new();
+    let row = |step| json!({"problem": "p", "answer": "1", "steps": [step]});
+    scratch.write_rows("rows.jsonl", &["So 1.", "So 2.", "No idea."].map(row));
+    let (stdout, stderr) = scratch.run("label outcome --data rows.jsonl --policy fixtures/chat");
+    let outcomes = values(stdout.as_bytes()).iter().map(|row| row["correct"].clone()).collect_vec();
+    assert_eq!(outcomes, [true, false, false]);
+    assert!(stderr.contains("the 1 undecided solutions count as wrong"), "{stderr}");
+}
+
+#[test]
+fn a_label_stage_leaves_out_excluded_problems_and_may_rename_a_student() {
+    let scratch = Scratch::new();
+    let task = "--set max_steps=2 --set max_value=2";
+    scratch.write(
+        "benchmark.jsonl",
+        scratch.run(&format!("data generate --count 6 --seed 2 {task}")).0,
+    );
+    let recipe = STAGED.replace("generated: 12", r#"generated: 18, exclude: ["benchmark.jsonl"]"#);
+    scratch.write("pum.ron", recipe.replace(r#"["student"]"#, r#"["pupil=student"]"#));
+    scratch.run("train --recipe pum.ron --out run");
+
+    let (gains, benchmark) =
+        (scratch.rows("run/stages/gains.jsonl"), scratch.rows("benchmark.jsonl"));
+    assert!(gains[0]["cuts"][0]["students"]["pupil"].is_object());
+    assert!(gains.iter().all(|gain| benchmark.iter().all(|row| row["problem"] != gain["problem"])));
+}

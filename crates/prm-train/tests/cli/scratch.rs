@@ -92,8 +92,10 @@ impl Scratch {
             Some(("samples", name)) => fixture("../../../../datasets/samples").join(name),
             _ => word.into(),
         }));
-        let has_no_model = ["data", "report", "recipe", "completions", "help", "--"];
-        if !has_no_model.iter().any(|word| line.starts_with(word)) && !line.contains("--device") {
+        let without_device = ["data", "export", "report", "recipe", "completions", "help", "--"];
+        let runs_no_model =
+            without_device.iter().any(|word| line.starts_with(word)) || line.contains("--scores");
+        if !runs_no_model && !line.contains("--device") {
             command.args(["--device", "cpu"]);
         }
         for name in [

@@ -9,7 +9,7 @@ use prm_train::evaluate::Benchmark;
 use prm_train::{Scorer, store_threshold};
 use serde_json::json;
 
-use crate::flags::{DataFlags, ScorerFlags, share};
+use crate::flags::{DataFlags, RunFlags, share};
 use crate::output::{self, with_stdout};
 use crate::terminal::Progress;
 
@@ -18,7 +18,6 @@ use crate::terminal::Progress;
 #[command(
     after_help = "Example:\n  prm calibrate --model runs/lca/model --data validation.jsonl --false-positive-budget 0.1"
 )]
-#[command(mut_arg("threshold", |arg| arg.hide(true).conflicts_with("model")))]
 pub struct Args {
     /// A model's folder
     #[arg(long)]
@@ -33,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    scoring: ScorerFlags,
+    scoring: RunFlags,
     #[command(flatten)]
     reading: DataFlags,
 }

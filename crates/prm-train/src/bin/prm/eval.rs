@@ -9,7 +9,7 @@ use prm_train::Scorer;
 use prm_train::evaluate::{Benchmark, Kind};
 use serde_json::json;
 
-use crate::flags::{DataFlags, ScorerFlags};
+use crate::flags::{DataFlags, ScorerFlags, refuse_if};
 use crate::output::{self, Stdout, with_stdout};
 use crate::terminal::Progress;
 
@@ -30,6 +30,7 @@ pub struct Args {
     model: Option<String>,
     /// Lines with `step_scores`, one for each solution, from any model
     #[arg(long, value_name = "PATH", group = "scorer")]
+    #[arg(conflicts_with_all = ["device", "dtype", "max_tokens", "layout", "separator", "batch_tokens", "cache"])]
     scores: Option<PathBuf>,
     /// Use the threshold that is best on this very data, which flatters the figures
     #[arg(long, conflicts_with = "threshold")]
@@ -48,6 +49,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
+        let sets_threshold = self.calibrate || self.scoring.verdict.threshold.is_some();
+        let only_ranks = matches!(self.kind, Kind::Pairs | Kind::BestOfN);
+        refuse_if(sets_threshold && only_ranks, "these figures use no threshold")?;
         let benchmark = Benchmark::read(&self.data, &self.reading.options()?)?;
         benchmark.check(self.kind)?;
         let mut settings = Settings::default();
@@ -72,7 +76,7 @@ impl Args {
         (settings.threshold, settings.seed) = (threshold.value, self.seed);
         let report = benchmark.report(self.kind, &scores, &settings)?;
 
-        let flattered = benchmark.chose(&threshold);
+        let flattered = !only_ranks && benchmark.chose(&threshold);
         if flattered {
             tracing::warn!(
                 "the threshold was chosen on this very data, so the figures that use it are optimistic"

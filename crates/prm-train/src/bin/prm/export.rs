@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use prm_core::Dtype;
 use prm_train::ExportOptions;
 
-use crate::flags::{ModelFlags, VerdictFlags};
+use crate::flags::{LayoutFlags, VerdictFlags};
 
 /// Write a reward model as a folder that transformers loads, with LoRA merged
 #[derive(clap::Args)]
@@ -16,17 +17,20 @@ pub struct Args {
     /// A new folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// The type that the weights are written in: auto, f32, bf16 or f16
+    #[arg(long, default_value = "auto")]
+    dtype: Dtype,
     #[command(flatten)]
     verdict: VerdictFlags,
     #[command(flatten)]
-    loading: ModelFlags,
+    text: LayoutFlags,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let mut options = ExportOptions::default();
-        options.dtype = self.loading.dtype.unwrap_or_default();
-        (options.layout, options.separator) = (self.loading.layout, self.loading.separator);
+        options.dtype = self.dtype;
+        (options.layout, options.separator) = (self.text.layout, self.text.separator);
         (options.threshold, options.aggregate) = (self.verdict.threshold, self.verdict.aggregate);
         prm_train::export(&self.model, &options, &self.out)?;
         tracing::info!("{} shows how to use it", self.out.join("README.md").display());

@@ -75,6 +75,12 @@ pub struct ModelFlags {
     /// The most tokens in a solution
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<NonZeroUsize>,
+}
+
+/// The flags that change what a model reads.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Loading the model")]
+pub struct LayoutFlags {
     /// The text around the problem and the steps: plain, trl, qwen, skywork, math-shepherd, rlhflow
     /// or a JSON file
     #[arg(long)]
@@ -95,33 +101,49 @@ pub struct VerdictFlags {
     pub threshold: Option<f64>,
 }
 
+/// The flags that say how a model is run, and leave the meaning of its scores alone.
+#[derive(clap::Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The most tokens run at once
+    #[arg(long, value_name = "N", default_value_t = ScorerOptions::default().batch_tokens)]
+    batch_tokens: usize,
+    /// Keep step vectors on disk, for other heads on the same frozen backbone. No prefix cache is then used
+    #[arg(long)]
+    cache: bool,
+}
+
+impl RunFlags {
+    pub fn options(&self) -> ScorerOptions {
+        let mut options = ScorerOptions::default();
+        options.device = self.model.device;
+        options.dtype = self.model.dtype.unwrap_or_default();
+        options.max_tokens = self.model.max_tokens.map(NonZeroUsize::get);
+        options.batch_tokens = self.batch_tokens;
+        options.cache = self.cache;
+        options
+    }
+}
+
 /// The flags of whatever scores with a model.
 #[derive(clap::Args)]
 pub struct ScorerFlags {
     #[command(flatten)]
     pub verdict: VerdictFlags,
     #[command(flatten)]
-    model: ModelFlags,
-    /// The most tokens run at once
-    #[arg(long, value_name = "N", default_value_t = ScorerOptions::default().batch_tokens)]
-    batch_tokens: usize,
-    /// Keep step vectors on disk, for other heads on the same frozen backbone
-    #[arg(long)]
-    cache: bool,
+    running: RunFlags,
+    #[command(flatten)]
+    text: LayoutFlags,
 }
 
 impl ScorerFlags {
     pub fn options(&self) -> ScorerOptions {
-        let mut options = ScorerOptions::default();
-        options.device = self.model.device;
-        options.dtype = self.model.dtype.unwrap_or_default();
-        options.max_tokens = self.model.max_tokens.map(NonZeroUsize::get);
-        options.layout.clone_from(&self.model.layout);
-        options.separator.clone_from(&self.model.separator);
+        let mut options = self.running.options();
+        options.layout.clone_from(&self.text.layout);
+        options.separator.clone_from(&self.text.separator);
         options.threshold = self.verdict.threshold;
         options.aggregate = self.verdict.aggregate;
-        options.batch_tokens = self.batch_tokens;
-        options.cache = self.cache;
         options
     }
 }
@@ -130,7 +152,7 @@ impl ScorerFlags {
 #[derive(clap::Args)]
 pub struct CacheFlag {
     /// The memory in which the reward model keeps prefixes that it has run; 0 for none
-    #[arg(long, value_name = "MB", default_value_t = 1024)]
+    #[arg(long, value_name = "MB", default_value_t = 1024, conflicts_with = "cache")]
     prefix_cache: usize,
 }
 
@@ -139,6 +161,15 @@ impl CacheFlag {
         options.prefix_cache_bytes = self.prefix_cache.saturating_mul(1 << 20);
         options
     }
+}
+
+/// A flag that the rest of the command would make void, where clap cannot know it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}\n  leave the flag out")]
+pub struct IdleFlag(&'static str);
+
+pub fn refuse_if(is_idle: bool, reason: &'static str) -> Result<(), IdleFlag> {
+    if is_idle { Err(IdleFlag(reason)) } else { Ok(()) }
 }
 
 pub fn share(text: &str) -> Result<f64, &'static str> {

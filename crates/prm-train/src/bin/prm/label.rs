@@ -7,7 +7,7 @@ use prm_core::Dtype;
 use prm_train::label::{Gains, Labeller, Labelling, MonteCarlo, Omega, Scan};
 use prm_train::{Device, Question};
 
-use crate::flags::DataFlags;
+use crate::flags::{DataFlags, refuse_if};
 use crate::output::{json_line, with_stdout};
 use crate::rollouts::RolloutFlags;
 use crate::shard::ShardFlag;
@@ -55,9 +55,9 @@ pub struct Args<T: clap::Args> {
     /// A model to roll out, as a folder, a Hub id or URL#MODEL, with NAME= before it if wanted
     #[arg(long, visible_alias = "student", value_name = "POLICY", num_args = 1.., required = true)]
     policy: Vec<String>,
-    /// Each policy's rollouts from each prefix
-    #[arg(long, value_name = "N", default_value_t = Labelling::default().rollouts)]
-    rollouts: usize,
+    /// Each policy's rollouts from each prefix [default: 8]
+    #[arg(long, value_name = "N")]
+    rollouts: Option<usize>,
     /// The most solutions to sample for a problem that has none
     #[arg(long, value_name = "N", default_value_t = Labelling::default().samples)]
     samples: usize,
@@ -90,7 +90,11 @@ impl Command {
             Self::MonteCarlo(args) => args.run(Labeller::MonteCarlo),
             Self::Omega(args) => args.run(Labeller::Omega),
             Self::Scan(args) => args.run(Labeller::Scan),
-            Self::Outcome(args) => args.run(|_| Labeller::Outcome),
+            Self::Outcome(args) => {
+                let reason = "outcomes take no --rollouts: --samples sets how many are drawn";
+                refuse_if(args.rollouts.is_some(), reason)?;
+                args.run(|_| Labeller::Outcome)
+            }
         }
     }
 }
@@ -99,7 +103,8 @@ impl<T: clap::Args> Args<T> {
     fn run(self, labeller: fn(T) -> Labeller) -> anyhow::Result<()> {
         let (options, mut labelling) = (self.reading.options()?, Labelling::default());
         (labelling.labeller, labelling.truncated) = (labeller(self.settings), options.truncated);
-        (labelling.rollouts, labelling.samples) = (self.rollouts, self.samples);
+        labelling.rollouts = self.rollouts.unwrap_or(labelling.rollouts);
+        labelling.samples = self.samples;
         let (mut questions, sampling) =
             (Question::read(&self.data, &options)?, self.rollout.sampling());
         questions.retain(|question| self.shard.holds(&question.problem.problem));

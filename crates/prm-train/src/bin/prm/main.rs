@@ -100,8 +100,7 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     tracing::error!("{error}");
-    match error.downcast_ref() {
-        Some(prm_train::Error::Override { .. }) => ExitCode::from(2),
-        _ => ExitCode::FAILURE,
-    }
+    let is_usage = error.is::<flags::IdleFlag>()
+        || matches!(error.downcast_ref(), Some(prm_train::Error::Override { .. }));
+    if is_usage { ExitCode::from(2) } else { ExitCode::FAILURE }
 }

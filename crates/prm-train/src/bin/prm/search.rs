@@ -8,7 +8,7 @@ use prm_data::Problem;
 use prm_train::search::{Search, Searched, Strategy};
 use prm_train::{Question, Scorer};
 
-use crate::flags::{CacheFlag, DataFlags, ScorerFlags};
+use crate::flags::{CacheFlag, DataFlags, ScorerFlags, refuse_if};
 use crate::output::{self, json_line, with_stdout};
 use crate::rollouts::RolloutFlags;
 use crate::shard::ShardFlag;
@@ -32,7 +32,8 @@ pub struct Args {
     #[arg(long, value_name = "PATH", num_args = 1.., required_unless_present = "problem")]
     data: Vec<PathBuf>,
     /// One problem, in place of --data
-    #[arg(long, value_name = "TEXT", conflicts_with = "data", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["data", "DataFlags"])]
     problem: Option<String>,
     /// Its gold answer
     #[arg(long, value_name = "TEXT", conflicts_with = "data", allow_hyphen_values = true)]
@@ -43,9 +44,9 @@ pub struct Args {
     /// The prefixes that go on to the next round [default: a quarter of N]
     #[arg(long)]
     width: Option<usize>,
-    /// The most rounds; the last one writes to the end
-    #[arg(long, value_name = "N", default_value_t = Search::new(Strategy::Beam, 1).rounds)]
-    rounds: usize,
+    /// The most rounds; the last one writes to the end [default: 40]
+    #[arg(long, value_name = "N")]
+    rounds: Option<usize>,
     /// Show each chosen solution with its steps coloured, in place of JSON lines
     #[arg(long)]
     pretty: bool,
@@ -66,8 +67,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
+        let is_idle = self.strategy == Strategy::BestOfN && self.width.or(self.rounds).is_some();
+        refuse_if(is_idle, "best-of-n has one round, so it takes no --width or --rounds")?;
         let mut search = Search::new(self.strategy, self.n);
-        (search.width, search.rounds) = (self.width.unwrap_or(search.width), self.rounds);
+        search.width = self.width.unwrap_or(search.width);
+        search.rounds = self.rounds.unwrap_or(search.rounds);
         let mut problems = match self.problem.clone() {
             Some(problem) => vec![Problem::new(problem, self.answer.clone())],
             None => {

@@ -7,10 +7,10 @@ use prm_data::pairs::{GainSettings, LookAhead, from_gains, look_ahead, same_pref
 use prm_data::{Dataset, Grading, Record, Solution};
 use prm_train::{locate_data, warn_of};
 
-use crate::flags::DataFlags;
+use crate::flags::{DataFlags, refuse_if};
 use crate::output::{Stdout, json_line, with_stdout};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Form {
     /// A line for each solution, always with `steps`
     Solutions,
@@ -43,6 +43,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
+        refuse_if(self.look_ahead && self.to != Form::Pairs, "--look-ahead needs --to pairs")?;
         with_stdout(|out| match self.to {
             Form::Solutions => self.solutions(out),
             Form::Pairs => self.pairs(out),

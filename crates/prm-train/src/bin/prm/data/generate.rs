@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use prm_data::Split;
 use prm_train::Recipe;
 
+use crate::flags::refuse_if;
 use crate::output::{json_line, with_stdout};
 
 /// Print solutions to the built-in arithmetic task, with their outcomes and step labels
@@ -33,6 +34,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let mut recipe = self.recipe.as_deref().map(Recipe::load).transpose()?.unwrap_or_default();
+        let is_idle = self.recipe.is_some() && recipe.data.task.is_none();
+        refuse_if(is_idle, "the --recipe has no data.task of its own")?;
         self.set
             .iter()
             .try_for_each(|assignment| recipe.set(&format!("data.task.{assignment}")))?;

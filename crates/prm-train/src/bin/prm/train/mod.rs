@@ -9,7 +9,7 @@ use anyhow::{anyhow, ensure};
 use prm_train::recipe::Backbone;
 use prm_train::{Error, Membership, Recipe, RunRecord, Start, TrainOptions};
 
-use crate::flags::{DataFlags, ModelFlags};
+use crate::flags::{DataFlags, LayoutFlags, ModelFlags};
 use crate::output::{self, with_stdout};
 use crate::terminal::{self, Progress};
 
@@ -57,6 +57,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    text: LayoutFlags,
     #[command(flatten)]
     reading: DataFlags,
 }
@@ -127,8 +129,8 @@ impl Args {
         }
         model.dtype = flags.dtype.unwrap_or(model.dtype);
         model.max_tokens = flags.max_tokens.map(usize::from).or(model.max_tokens);
-        model.layout = flags.layout.clone().or(model.layout.take());
-        model.separator = flags.separator.clone().or(model.separator.take());
+        model.layout = self.text.layout.clone().or(model.layout.take());
+        model.separator = self.text.separator.clone().or(model.separator.take());
 
         self.set.iter().try_for_each(|assignment| recipe.set(assignment))?;
         Ok(recipe)
@@ -136,9 +138,10 @@ impl Args {
 
     /// Whether this is `--recipe RUN/recipe.ron --resume`.
     fn resumes_its_own_recipe(&self) -> bool {
+        let is_beside = |name| self.recipe.with_file_name(name).exists();
         self.resume
             && self.recipe.ends_with("recipe.ron")
-            && self.recipe.with_file_name(".lock").exists()
+            && [".lock", "origin.json", "stages"].into_iter().any(is_beside)
     }
 
     /// `--out`, or else the first free one of `runs/NAME`, `runs/NAME-2`, …; to resume, the last taken.

@@ -57,7 +57,7 @@ unsafe fn share_out<T: Widen>(target: Target, product: Product<T>) {
         return unsafe { tile::multiply(target, product) };
     }
     let threads = rayon::current_num_threads();
-    let columns = even_ranges(right.columns, tile::block_columns(right.rows), 16);
+    let columns = tile::column_blocks(right);
     // Each block of rows packs the columns anew, so rows are cut only to give all threads as much.
     let column_blocks = columns.clone().count();
     let balanced = |row_blocks: &usize| {

@@ -5,7 +5,7 @@
 //! in registers. Packing on each call costs about as much as 16 rows of the product, and lets
 //! frozen weights stay in 16 bits.
 
-use std::{array, cell::RefCell};
+use std::{array, cell::RefCell, ops::Range};
 
 use pulp::{Arch, Simd, WithSimd};
 
@@ -15,8 +15,9 @@ use super::matrix::{Matrix, Product, Widen, even_ranges};
 pub const ROWS: usize = 6;
 /// The most terms summed in one sweep: six such rows fit the L1 cache.
 const DEPTH: usize = 768;
-/// The floats in a packed block.
+/// The floats in a packed block. Processors with AVX-512 have an L2 cache of a megabyte or more.
 const BLOCK: usize = 60 * 1024;
+const BLOCK_WITH_AVX512: usize = 128 * 1024;
 
 const CACHE_LINE: usize = 64;
 
@@ -42,10 +43,24 @@ impl Target {
     }
 }
 
-/// The most columns of a right operand with `depth` rows that one packed block holds.
-pub fn block_columns(depth: usize) -> usize {
-    let sweep = even_ranges(depth, DEPTH, 1).next().map_or(1, |range| range.len());
-    (BLOCK / sweep / 16 * 16).min(512)
+/// Whether there are registers for a tile of four vectors a row. Otherwise it has two.
+const fn has_wide_tiles<S: Simd>() -> bool {
+    S::REGISTER_COUNT >= 32
+}
+
+/// Cuts a right operand's columns into blocks of whole tiles, each of which is packed at once.
+pub fn column_blocks<T>(right: Matrix<T>) -> impl Iterator<Item = Range<usize>> + Clone + use<T> {
+    struct Blocking;
+    impl WithSimd for Blocking {
+        type Output = (usize, usize);
+        fn with_simd<S: Simd>(self, _: S) -> Self::Output {
+            let width = S::F32_LANES * if has_wide_tiles::<S>() { 4 } else { 2 };
+            (width.max(16), if S::F32_LANES >= 16 { BLOCK_WITH_AVX512 } else { BLOCK })
+        }
+    }
+    let (width, floats) = Arch::new().dispatch(Blocking);
+    let sweep = even_ranges(right.rows, DEPTH, 1).next().map_or(1, |range| range.len());
+    even_ranges(right.columns, (floats / sweep / width * width).min(512), width)
 }
 
 /// Writes or adds the product to `target`.
@@ -69,7 +84,7 @@ impl<T: Widen> WithSimd for Task<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        if S::REGISTER_COUNT >= 32 && self.product.right.columns > 2 * S::F32_LANES {
+        if has_wide_tiles::<S>() && self.product.right.columns > 2 * S::F32_LANES {
             self.run::<S, 4>(simd);
         } else {
             self.run::<S, 2>(simd);
@@ -83,8 +98,7 @@ impl<T: Widen> Task<'_, T> {
     fn run<S: Simd, const V: usize>(self, simd: S) {
         let Self { target, product, packed: [packed, packed_plus] } = self;
         let (width, all_rows) = (V * S::F32_LANES, product.left.rows);
-        for columns in even_ranges(product.right.columns, block_columns(product.right.rows), width)
-        {
+        for columns in column_blocks(product.right) {
             let Product { left, right, mut plus } = product.block(0..all_rows, columns.clone());
             for terms in even_ranges(right.rows, DEPTH, 1) {
                 let target = Target { add: target.add || terms.start > 0, ..target };
@@ -300,6 +314,26 @@ mod tests {
                 packed: &mut Default::default(),
             }));
             assert_eq!(out, expected);
+        }
+    }
+
+    /// A block that ends inside a tile spends the rest of that tile on zeros.
+    #[test]
+    fn blocks_hold_whole_tiles() {
+        struct Width;
+        impl WithSimd for Width {
+            type Output = usize;
+            fn with_simd<S: Simd>(self, _: S) -> usize {
+                S::F32_LANES * S::REGISTER_COUNT / 8
+            }
+        }
+
+        let width = Arch::new().dispatch(Width);
+        for (depth, columns) in [(576, 576), (576, 1536), (1536, 576), (896, 4864)] {
+            let right = vec![0.0f32; depth * columns];
+            let blocks: Vec<_> = column_blocks(Matrix::new(&right, columns)).collect();
+            assert!(blocks.iter().all(|block| block.len() % width == 0), "{blocks:?}");
+            assert!(blocks.into_iter().flatten().eq(0..columns));
         }
     }
 }

@@ -1,10 +1,10 @@
 //! A run's data: read or generated, cleared of excluded problems, and split by problem.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use prm_data::internal::{ProblemKey, problem_rank};
-use prm_data::{Dataset, ReadOptions, Reader, Solution, Split, Tally};
+use prm_data::{Dataset, Grading, ReadOptions, Reader, Solution, Split, Tally};
 
 use crate::problems::read_rows;
 use crate::recipe::Data;
@@ -56,7 +56,7 @@ impl Corpus {
         };
         let mut corpus = Self { train, validation, calibration };
         if let Some(path) = &data.eval {
-            corpus.validation = read_all([path], &data.read, rows)?;
+            corpus.validation = read_benchmark(path, &data.read, rows)?;
             let benchmark: HashSet<_> = problem_keys(&corpus.validation).collect();
             let shared: HashSet<_> =
                 problem_keys(&corpus.train).filter(|key| benchmark.contains(key)).collect();
@@ -110,17 +110,33 @@ pub fn warn_of(path: &Path, tally: &Tally) {
     }
 }
 
-fn read_all(
-    paths: impl IntoIterator<Item = impl AsRef<Path>>,
-    options: &ReadOptions,
-    rows: Rows,
-) -> Result<Dataset, Error> {
+/// Leaving them out would flatter a benchmark's figures.
+pub fn count_undecided_as_wrong(path: &Path, solutions: &mut [Solution]) {
+    let is_undecided = |it: &Solution| it.answer.is_some() && it.outcome().is_none();
+    let count = solutions.iter().filter(|it| is_undecided(it)).count();
+    if count > 0 {
+        tracing::warn!("{}: the {count} undecided solutions count as wrong", path.display());
+    }
+    solutions.iter_mut().filter(|it| is_undecided(it)).for_each(|it| it.correct = Some(false));
+}
+
+fn read_benchmark(path: &Path, options: &ReadOptions, rows: Rows) -> Result<Dataset, Error> {
+    if let Rows::Problems = rows {
+        return Ok(read_rows([path], options)?.into());
+    }
+    let mut dataset = Dataset::default();
+    warn_of(path, &dataset.read_with(&locate_data(path)?, options, Grading::Keep)?);
+    count_undecided_as_wrong(path, &mut dataset.solutions);
+    Ok(dataset)
+}
+
+fn read_all(paths: &[PathBuf], options: &ReadOptions, rows: Rows) -> Result<Dataset, Error> {
     if let Rows::Problems = rows {
         return Ok(read_rows(paths, options)?.into());
     }
     let mut dataset = Dataset::default();
     for path in paths {
-        warn_of(path.as_ref(), &dataset.read(&locate_data(path.as_ref())?, options)?);
+        warn_of(path, &dataset.read(&locate_data(path)?, options)?);
     }
     Ok(dataset)
 }
@@ -132,6 +148,12 @@ fn hold_out(train: &mut Dataset, data: &Data) -> Dataset {
         *rows_by_rank.entry(problem_rank(problem, SPLIT_SEED)).or_insert(0) += 1;
     }
     let most_problems = (data.validation_share * rows_by_rank.len() as f64) as usize;
+    if most_problems == 0 && data.validation_share > 0.0 && data.validation_size > 0 {
+        tracing::warn!(
+            "{} problems are too few to hold any out; raise data.validation_share, or pass --eval-data",
+            rows_by_rank.len()
+        );
+    }
     let (mut rows, mut last_rank) = (0, None);
     for (rank, count) in rows_by_rank.into_iter().take(most_problems) {
         if rows >= data.validation_size {

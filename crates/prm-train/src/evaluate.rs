@@ -7,6 +7,7 @@ use prm_data::metrics::{self, Aggregate, Goal, Report, Scores, Settings};
 use prm_data::{Grading, Pair, ReadOptions, Reader, Solution};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::corpus::{count_undecided_as_wrong, warn_of};
 use crate::{Error, Observer, Scored, Scorer, StepScores, locate_data};
 
 /// How many solutions are tokenised at once.
@@ -50,19 +51,8 @@ impl Benchmark {
                 benchmark.solutions.push(solution?);
             }
             benchmark.targets.extend(reader.pair_targets());
-            crate::corpus::warn_of(path, reader.tally());
-            let undecided = benchmark.solutions[first..]
-                .iter_mut()
-                .filter(|solution| solution.answer.is_some() && solution.outcome().is_none());
-            let undecided: Vec<_> = undecided.collect();
-            if !undecided.is_empty() {
-                tracing::warn!(
-                    "{}: the {} undecided solutions count as wrong",
-                    path.display(),
-                    undecided.len()
-                );
-            }
-            undecided.into_iter().for_each(|solution| solution.correct = Some(false));
+            warn_of(path, reader.tally());
+            count_undecided_as_wrong(path, &mut benchmark.solutions[first..]);
             if paths.len() > 1 {
                 let stem = path.file_prefix().unwrap_or_default();
                 let is_unique =

@@ -12,6 +12,7 @@ use hf_hub::{HFClient, HFClientSync, HFError, HFRepositorySync, RepoType};
 use prm_core::internal::{Location, ModelFiles};
 
 use crate::Error;
+use crate::run::model_folder;
 
 /// All that a policy behind a server needs here.
 const TOKENIZER_FILES: [&str; 4] =
@@ -79,12 +80,7 @@ fn named_location(name: &str, files: &[&str]) -> Result<Location, Error> {
 fn location(name: &str, revision: Option<&str>, files: &[&str]) -> Result<Location, Error> {
     let path = Path::new(name);
     if path.is_dir() {
-        let is_run = path.join(crate::run::RECIPE).exists() && !path.join("config.json").exists();
-        return Ok(Location::local(&if is_run {
-            path.join(crate::run::MODEL)
-        } else {
-            path.into()
-        })?);
+        return Ok(Location::local(&model_folder(path)?)?);
     }
     let is_name = |part: &str| part.starts_with(char::is_alphanumeric) && !part.contains('/');
     let Some((owner, model)) = name.split_once('/').filter(|&(a, b)| is_name(a) && is_name(b))

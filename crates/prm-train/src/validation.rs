@@ -1,9 +1,9 @@
 //! The held-out data of a run, and the figures that a model reaches on it.
 
 use prm_core::Threshold;
-use prm_data::Dataset;
-use prm_data::metrics::{Goal, Scores, Settings};
+use prm_data::metrics::{Goal, Report, Scores, Settings};
 use prm_data::pairs::same_prefix;
+use prm_data::{Dataset, Solution};
 use serde_json::{Map, Value, json};
 
 use crate::corpus::CalibrationData;
@@ -28,6 +28,23 @@ const STEPS: (Kind, &[&str]) = (
         "matched_false_positive_rate",
     ],
 );
+
+/// What a kind of figure needs of a solution.
+struct Labels {
+    kind: Kind,
+    name: &'static str,
+    are_in: fn(&Solution) -> bool,
+}
+
+const LABELS: [Labels; 3] = [
+    Labels { kind: Kind::Outcome, name: "outcome", are_in: |it| it.outcome().is_some() },
+    Labels { kind: Kind::Steps, name: "step labels", are_in: |it| it.labels.is_some() },
+    Labels {
+        kind: Kind::FirstError,
+        name: "label for the first error or for the last step",
+        are_in: |it| it.first_error().is_some(),
+    },
+];
 
 pub struct Validation {
     solutions: Benchmark,
@@ -65,9 +82,35 @@ impl Validation {
     }
 
     pub fn has_labels(&self) -> bool {
-        let kinds = [Kind::FirstError, Kind::Outcome, Kind::Steps];
-        !self.pairs().solutions().is_empty()
-            || kinds.into_iter().any(|kind| self.solutions.check(kind).is_ok())
+        !self.pairs().solutions().is_empty() || LABELS.iter().any(|labels| self.count(labels) > 0)
+    }
+
+    /// Warns of each kind of label that some solutions have and others lack.
+    pub fn warn_of_gaps(&self) {
+        let total = self.solutions.solutions().len();
+        for labels in LABELS.iter().filter(|labels| (1..total).contains(&self.count(labels))) {
+            let (lacking, name) = (total - self.count(labels), labels.name);
+            tracing::warn!(
+                "{lacking} of {total} validation solutions have no {name}, and are left out of the figures that need that"
+            );
+        }
+    }
+
+    fn count(&self, labels: &Labels) -> usize {
+        self.solutions.solutions().iter().filter(|solution| (labels.are_in)(solution)).count()
+    }
+
+    /// The report on the solutions that have the labels for it.
+    fn report(&self, kind: Kind, marks: &Marks, settings: &Settings) -> Result<Report, Error> {
+        let Some(labels) = LABELS.iter().find(|labels| labels.kind == kind) else {
+            return self.pairs().report(kind, &marks.pairs, settings);
+        };
+        let (solutions, scores): (_, Vec<_>) = (self.solutions.solutions().iter())
+            .zip(&marks.solutions)
+            .filter(|(solution, _)| (labels.are_in)(solution))
+            .map(|(solution, scores)| (solution.clone(), scores.clone()))
+            .unzip();
+        Benchmark::of_solutions(solutions).report(kind, &scores, settings)
     }
 
     pub fn mark(&self, scorer: &Scorer, observer: &mut dyn Observer) -> Result<Marks, Error> {
@@ -97,10 +140,7 @@ impl Validation {
         };
         let (mut figures, mut intervals) = (Figures::new(), Figures::new());
         for (kind, keys) in kinds {
-            let report = match kind {
-                Kind::Pairs => self.pairs().report(kind, &marks.pairs, settings),
-                _ => self.solutions.report(kind, &marks.solutions, settings),
-            };
+            let report = self.report(kind, marks, settings);
             // A kind whose labels the data lacks has no figures.
             for figure in report.into_iter().flat_map(|report| report.figures) {
                 if keys.contains(&figure.name.as_str()) && !figures.contains_key(&figure.name) {

@@ -96,6 +96,8 @@ pub struct Answer {
     value: Option<Value>,
     /// The other reading of `100,200`.
     as_list: Option<Value>,
+    /// The other reading of `2,5`, which is too doubtful to make an answer correct.
+    as_decimal: Option<Value>,
 }
 
 impl Answer {
@@ -113,9 +115,17 @@ impl Answer {
         if self.spelling == other.spelling {
             return Verdict::Correct;
         }
-        match (self.read_beside(other), other.read_beside(self)) {
-            (Some(left), Some(right)) => compare::values(left, right),
-            _ => Verdict::Undecided,
+        let verdict_of = |left: Option<&Value>, right: Option<&Value>| {
+            left.zip(right).map_or(Verdict::Undecided, |(left, right)| compare::values(left, right))
+        };
+        let may_equal = |a: &Self, b: &Self| {
+            verdict_of(a.as_decimal.as_ref(), b.value.as_ref()) == Verdict::Correct
+        };
+        match verdict_of(self.read_beside(other), other.read_beside(self)) {
+            Verdict::Wrong if may_equal(self, other) || may_equal(other, self) => {
+                Verdict::Undecided
+            }
+            verdict => verdict,
         }
     }
 
@@ -130,7 +140,11 @@ impl Answer {
         let as_list = lex::tokens(&text, Commas::Separate)
             .filter(|separated| separated.len() > tokens.len())
             .and_then(|separated| parse::answer(&separated));
-        Some(Self { text, spelling: token::spelling(&tokens), value, as_list })
+        let is_two_items = matches!(&value, Some(Value::List(items)) if items.len() == 2);
+        let as_decimal = (is_two_items && !text.contains(", "))
+            .then(|| text.replace("{,}", ".").replace(',', "."))
+            .and_then(|dotted| parse::answer(&lex::tokens(&dotted, Commas::GroupDigits)?));
+        Some(Self { text, spelling: token::spelling(&tokens), value, as_list, as_decimal })
     }
 
     /// The reading that suits `other`: `100,200` is a list only beside a list.

@@ -267,6 +267,13 @@ fn words_and_choices_are_not_algebra() {
 }
 
 #[test]
+fn a_decimal_comma_makes_no_equal_answer_wrong() {
+    check(Undecided, "2,5 ~ 2.5 \n -0,25 ~ -1/4 \n 2{,}5 ~ 2.5");
+    check(Wrong, "2,5 ~ 2.6 \n 2, 5 ~ 2.5 \n 1,500 ~ 1.5");
+    check(Correct, "2,5 ~ 5, 2");
+}
+
+#[test]
 fn a_long_list_of_boxes_is_not_cut() {
     let boxes =
         |count| (1..=count).map(|n| format!(r"\boxed{{{n}}}")).collect::<Vec<_>>().join(", ");

@@ -17,13 +17,17 @@ mod trl;
 
 use std::collections::HashSet;
 
+use serde_json::Value;
+
 pub(crate) use problems::answer_row;
 pub(crate) use row::Row;
 
 use crate::read::Answers;
 use crate::read::error::{Fault, counted};
 use crate::steps::{after_thinking, split_at_most};
-use crate::{DataError, Format, MAX_ROW_BYTES, MAX_STEPS, ReadOptions, Record, Solution, Tally};
+use crate::{
+    DataError, Format, MAX_ROW_BYTES, MAX_STEPS, Quirk, ReadOptions, Record, Solution, Tally,
+};
 
 /// The fields that `columns` may name.
 const FIELDS: &str = "problem, steps, solution, completions, answer, correct, labels, id, subset, \
@@ -45,6 +49,8 @@ pub(crate) struct Parser {
     found_columns: HashSet<String>,
     /// PRMBench's categories and ids so far.
     seen: HashSet<(String, String)>,
+    /// The most steps, and the most lines, in a solution that came as text.
+    longest_text: (usize, usize),
 }
 
 impl Parser {
@@ -69,6 +75,7 @@ impl Parser {
             answers: options.answers.as_deref().map(Answers::read).transpose()?,
             found_columns: HashSet::new(),
             seen: HashSet::new(),
+            longest_text: (0, 0),
         })
     }
 
@@ -77,11 +84,21 @@ impl Parser {
         self.layout = None;
     }
 
+    /// Remarks on what only the whole input shows.
+    pub fn finish(&mut self) {
+        if let ((1, 2..), None) = (self.longest_text, &self.options.split_on) {
+            self.tally.remarks.insert(
+                r"no solution has a blank line, so each is one step; to split at every line, pass --split-on '\n'".into(),
+            );
+        }
+    }
+
     pub fn parse(&mut self, mut row: Row) -> Parsed {
         self.map_columns(&mut row)?;
         self.set_reference_aside(&mut row);
         let format = self.format_of(&row)?;
         let prompt = row.has_only_prompt();
+        let is_misescaped = row.fields.values().any(has_lost_backslash);
         let mut record = match format {
             Format::Solutions => self.solution(row),
             Format::Pairs => self.pair(row),
@@ -105,6 +122,9 @@ impl Parser {
             if let Some(answers) = self.answers.as_ref().filter(|_| single) {
                 answers.join(solution, prompt, &mut self.tally)?;
             }
+        }
+        if is_misescaped && record.is_some() {
+            self.tally.count_quirk(Quirk::LostBackslash);
         }
         self.layout.get_or_insert(format);
         self.tally.layout.get_or_insert(format);
@@ -158,11 +178,23 @@ impl Parser {
     }
 
     /// A solution that has only the steps of `text`, and the count of those that are thinking.
-    fn split_solution(&self, text: &str) -> Solution {
+    fn split_solution(&mut self, text: &str) -> Solution {
         let (steps, reply) = (self.split(text), after_thinking(text));
         let replied = if reply.len() == text.len() { steps.len() } else { self.split(reply).len() };
         let reasoning_steps = steps.len().saturating_sub(replied);
+        let (most_steps, most_lines) = self.longest_text;
+        self.longest_text =
+            (most_steps.max(steps.len()), most_lines.max(text.trim().lines().count()));
         Solution { steps, reasoning_steps, ..Solution::default() }
+    }
+}
+
+fn has_lost_backslash(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains('\u{8}') || text.contains('\u{c}'),
+        Value::Array(items) => items.iter().any(has_lost_backslash),
+        Value::Object(fields) => fields.values().any(has_lost_backslash),
+        _ => false,
     }
 }
 

@@ -22,7 +22,7 @@ impl Parser {
         Ok(self.if_finished(solution, finish_reason.as_deref()).map(Record::Solution))
     }
 
-    fn solution_fields(&self, row: &mut Row) -> Result<Solution, Fault> {
+    fn solution_fields(&mut self, row: &mut Row) -> Result<Solution, Fault> {
         let problem = row.problem()?;
         let name = row.first_of(&SOLUTION);
         let split = if row.has("steps") || !row.names(name) {

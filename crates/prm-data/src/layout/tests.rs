@@ -46,6 +46,25 @@ fn text_is_split_on_blank_lines_or_the_given_separator() {
 }
 
 #[test]
+fn text_that_never_splits_is_pointed_out() {
+    let noted = |texts: [&str; 2], split_on: Value| {
+        let rows = texts.map(|text| json!({"problem": "p", "solution": text}).to_string());
+        notes(open(rows.join("\n"), json!({"split_on": split_on}))).concat().contains("--split-on")
+    };
+    assert!(noted(["a\nb", "c"], Value::Null));
+    assert!(!noted(["a\nb", "c\n\nd"], Value::Null) && !noted(["a\n", "c"], Value::Null));
+    assert!(!noted(["a\nb", "c"], ";".into()));
+}
+
+#[test]
+fn latex_with_single_backslashes_is_pointed_out() {
+    let rows = r#"{"problem": "p", "steps": ["\boxed{4}"]}
+        {"problem": "p", "solution": "4", "answer": "\frac82"}
+        {"problem": "p", "steps": ["\\boxed{\\frac82}"]}"#;
+    assert!(notes(open(rows, json!({})))[0].starts_with("kept 2 rows with a backspace"));
+}
+
+#[test]
 fn labels_are_not_cast() {
     let given =
         json!({"problem": "p", "steps": ["a", "b", "c", "d"], "labels": [true, null, false, 0.7]});

@@ -29,12 +29,23 @@ impl Dataset {
     /// Solutions are graded. One with no steps is dropped and counted, and so is an undecided one
     /// unless it has step labels.
     pub fn read(&mut self, path: &Path, options: &ReadOptions) -> Result<Tally, DataError> {
+        self.read_with(path, options, Grading::Drop)
+    }
+
+    /// As [`read`](Self::read), with this `grading` for the solutions that have no step labels.
+    #[doc(hidden)]
+    pub fn read_with(
+        &mut self,
+        path: &Path,
+        options: &ReadOptions,
+        grading: Grading,
+    ) -> Result<Tally, DataError> {
         let mut reader = Reader::open(path, options)?.samples();
         while let Some(record) = reader.next() {
             match record? {
                 Record::Pair(pair) => self.pairs.push(pair),
                 Record::Gain(gain) => self.gains.push(gain),
-                record => self.add_solutions(record, reader.tally_mut()),
+                record => self.add_solutions(record, grading, reader.tally_mut()),
             }
         }
         Ok(reader.parser.tally)
@@ -47,10 +58,10 @@ impl Dataset {
         self.solutions.into_iter().chain(sides).chain(of_gains).collect()
     }
 
-    fn add_solutions(&mut self, record: Record, tally: &mut Tally) {
+    fn add_solutions(&mut self, record: Record, grading: Grading, tally: &mut Tally) {
         for mut solution in record.into_solutions() {
             let labelled = solution.labels.iter().flatten().any(Option::is_some);
-            let grading = if labelled { Grading::Keep } else { Grading::Drop };
+            let grading = if labelled { Grading::Keep } else { grading };
             if solution.steps.is_empty() {
                 tally.count_dropped(Dropped::Empty);
             } else if grading.apply(&mut solution, tally) {

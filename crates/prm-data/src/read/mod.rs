@@ -75,6 +75,7 @@ impl Reader {
             }
         }
         if self.tally().kept > 0 {
+            self.parser.finish();
             return Ok(None);
         }
         Err(nothing_kept(self.tally()).at(Place::whole(&self.path)))

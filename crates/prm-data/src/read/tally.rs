@@ -25,7 +25,7 @@ pub struct Tally {
     /// The place and cause of the first invalid row.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_invalid: Option<String>,
-    /// Sentences on files and fields that were passed over.
+    /// Sentences on what was passed over, or may have been misread.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub remarks: BTreeSet<String>,
 }
@@ -72,6 +72,8 @@ pub enum Quirk {
     Truncated,
     /// A solution that the grader could not decide.
     Undecided,
+    /// A row with a backspace or a form feed, which is what JSON makes of `\boxed` and `\frac`.
+    LostBackslash,
 }
 
 impl Tally {
@@ -105,6 +107,11 @@ impl Tally {
                 ),
                 Quirk::Truncated => ("took", "sample", "cut at the token limit as wrong"),
                 Quirk::Undecided => ("kept", "solution", "that the grader could not decide"),
+                Quirk::LostBackslash => (
+                    "kept",
+                    "row",
+                    r"with a backspace or a form feed; in JSON, \boxed and \frac need two backslashes",
+                ),
             };
             format!("{verb} {} {what}", counted(count, noun))
         });

@@ -11,8 +11,9 @@ use crate::Error;
 impl Recipe {
     /// Applies `path.to.key=VALUE`.
     ///
-    /// The value is JSON, or text, or the name of a variant, which then takes its defaults. A path
-    /// may leave out the names of variants: `objective.alpha`. A number picks from a list.
+    /// The value is JSON, or text, or the name of a variant, which then takes its defaults or a
+    /// value in brackets. A path may leave out the names of variants: `objective.alpha`. A number
+    /// picks from a list.
     pub fn set(&mut self, assignment: &str) -> Result<(), Error> {
         let fault = |cause: String| Error::Override { assignment: assignment.to_owned(), cause };
         let (path, text) =
@@ -22,8 +23,10 @@ impl Recipe {
         let parsed =
             if text == "None" { Some(Value::Null) } else { serde_json::from_str(text).ok() };
 
+        let as_text = [json!(text), json!({text: {}}), json!([text])];
+
         let mut first_fault = None;
-        for value in parsed.into_iter().chain([json!(text), json!({text: {}}), json!([text])]) {
+        for value in parsed.into_iter().chain(variant_with_value(text)).chain(as_text) {
             let mut tree = tree.clone();
             *path.trim().split('.').try_fold(&mut tree, descend).map_err(fault)? = value;
             match serde_json::from_value(tree) {
@@ -34,13 +37,22 @@ impl Recipe {
                 Err(cause) => _ = first_fault.get_or_insert(cause),
             }
         }
-        Err(fault(first_fault.iter().join("")))
+        let advice = text.starts_with(char::is_uppercase).then_some(
+            "\n  a variant's value follows it, as in FalsePositiveBudget(0.1); its keys take a --set each",
+        );
+        Err(fault(first_fault.iter().join("") + advice.unwrap_or_default()))
     }
 
     /// The first key that differs, as `path is A, and was B`.
     pub(crate) fn change_from(&self, earlier: &Self) -> Option<String> {
         difference(&json!(self), &json!(earlier), "")
     }
+}
+
+/// `Name(0.1)`, as a recipe spells it, as `{"Name": 0.1}`.
+fn variant_with_value(text: &str) -> Option<Value> {
+    let (name, value) = text.strip_suffix(')')?.split_once('(')?;
+    Some(json!({name: serde_json::from_str::<Value>(value).ok()?}))
 }
 
 /// Unknown keys are let in, for the recipe's own parser to refuse with the list of valid ones.

@@ -34,6 +34,12 @@ fn a_wrong_key_gets_its_line_and_the_valid_keys() {
 }
 
 #[test]
+fn a_quoted_variant_gets_an_example() {
+    let error = Recipe::parse(r#"(model: (backbone: "a/b"))"#, "mine.ron").unwrap_err().to_string();
+    assert!(error.contains("Pretrained("), "{error}");
+}
+
+#[test]
 fn set_takes_numbers_text_lists_and_variants() {
     let recipe = set(&[
         "objective.alpha=0.5",
@@ -43,6 +49,8 @@ fn set_takes_numbers_text_lists_and_variants() {
         "optimizer.clip=None",
         "optimizer.betas.1=0.5",
         "data.train=a.jsonl",
+        "calibrate=FalsePositiveBudget(0.1)",
+        r#"model.backbone=Pretrained("a (b)")"#,
         r#"model.head={"Mlp": {"width": 8}}"#,
     ])
     .unwrap();
@@ -52,6 +60,8 @@ fn set_takes_numbers_text_lists_and_variants() {
     assert_eq!(recipe.model.head, Some(HeadConfig::Mlp { width: 8 }));
     assert_eq!((recipe.optimizer.clip, recipe.optimizer.betas.1), (None, 0.5));
     assert_eq!(recipe.data.train, [Path::new("a.jsonl")]);
+    assert_eq!(recipe.calibrate, Some(Goal::FalsePositiveBudget(0.1)));
+    assert_eq!(recipe.model.backbone, Backbone::Pretrained("a (b)".into()));
 }
 
 #[test]
@@ -61,6 +71,8 @@ fn a_wrong_assignment_says_what_would_be_right() {
         ("trainig.epochs=1", "`training`"),
         ("training.epochs=many", "expected usize"),
         ("model.tuning=Half", "`Frozen`"),
+        ("calibrate=FalsePositiveBudget", "FalsePositiveBudget(0.1)"),
+        ("model.head=Mlp(width: 8)", "a --set each"),
         ("seed", "path.to.key=VALUE"),
         ("seed.low=1", "no key `low`"),
         ("objective.alpha=0", "objective.alpha must be above 0"),

@@ -46,7 +46,13 @@ impl Recipe {
     /// Parses RON. `place` names the text in messages.
     pub fn parse(text: &str, place: &str) -> Result<Self, Error> {
         ron().from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            Error::Recipe(format!("{place}, line {}: {}", error.span.end.line, error.code))
+            let advice = match error.code {
+                ron::Error::ExpectedIdentifier => {
+                    "\n  keys and variants have no quotes, as in backbone: Pretrained(\"OWNER/NAME\")"
+                }
+                _ => "",
+            };
+            Error::Recipe(format!("{place}, line {}: {}{advice}", error.span.end.line, error.code))
         })
     }
 

@@ -39,6 +39,26 @@ pub fn lock(file: &fs_err::File, of: &Path) -> Result<(), Error> {
     })
 }
 
+/// The model of the run in `folder`, or else `folder` itself.
+pub fn model_folder(folder: &Path) -> Result<PathBuf, Error> {
+    let is_run = folder.join(RECIPE).exists() && !folder.join("config.json").exists();
+    let model = if is_run { folder.join(MODEL) } else { folder.to_owned() };
+    let is_unfinished = |run: &&Path| run.join(RECIPE).exists() && !run.join(SUMMARY).exists();
+    if let Some(run) = model.parent().filter(|_| model.ends_with(MODEL)).filter(is_unfinished) {
+        let advice = format!("prm train --recipe {} --resume", run.join(RECIPE).display());
+        if !model.exists() {
+            let cause =
+                format!("is an unfinished run, and has no model yet\n  finish it with `{advice}`");
+            return Err(Error::run(run, cause));
+        }
+        tracing::warn!(
+            "{} is an unfinished run, so this is the model of an earlier stop; finish it with `{advice}`",
+            run.display()
+        );
+    }
+    Ok(model)
+}
+
 impl RunFolder {
     /// Fails if the run could not start in `path`, and writes nothing.
     pub fn new(path: &Path, recipe: &Recipe, start: Start, team: &Team) -> Result<Self, Error> {

@@ -129,6 +129,7 @@ fn check<B: FusedOps>(
     if let Some(path) = recipe.data.eval.as_ref().filter(|_| !validation.has_labels()) {
         return Err(Error::run(path, "has no outcomes, step labels or pairs to validate on"));
     }
+    validation.warn_of_gaps();
     if let Some(asked) = recipe.model.layers.filter(|&asked| asked > model.layers()) {
         let layers = model.layers();
         tracing::warn!("model.layers is {asked}, but the backbone has {layers}; all are used");

@@ -4,11 +4,14 @@ use crate::scratch::Scratch;
 
 #[test]
 fn every_command_shows_an_example_of_itself() {
-    let (scratch, mut commands, mut seen) = (Scratch::new(), vec![String::new()], 0);
+    let (mut scratch, mut commands, mut seen) = (Scratch::new(), vec![String::new()], 0);
+    scratch.variables.push(("COLUMNS", "80".into()));
     while let Some(command) = commands.pop() {
         let (help, _) = scratch.run(&format!("help {command}"));
         let (_, example) = help.split_once("\nExample").unwrap_or_else(|| panic!("{command}"));
         assert!(example.contains(&format!("prm {command}")), "{command}");
+        let pasted = example.replace("\\\n", "");
+        assert!(pasted.lines().skip(1).all(|line| line.contains("prm ")), "wrapped: {example}");
         let list = help.lines().skip_while(|&line| line != "Commands:").skip(1);
         let names = list.map_while(|line| line.strip_prefix("  ")?.split(' ').next());
         let names = names.filter(|name| !["", "help"].contains(name));

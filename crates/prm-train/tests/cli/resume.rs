@@ -134,3 +134,20 @@ fn a_finished_stage_does_not_hide_another_backbone() {
         format!("train --recipe tiny.ron --out run --resume {WARM_UP} --backbone fixtures/qwen3");
     scratch.fails(&line, 1, &["backbone has changed"]);
 }
+
+#[test]
+fn an_unfinished_run_is_not_taken_for_a_finished_one() {
+    let scratch = Scratch::new();
+    let (_, warnings) = scratch.run("train --recipe tiny.ron --out run --max-updates 2 --resume");
+    assert!(warnings.contains("no run to resume"), "{warnings}");
+    let score = |model| format!("score --input samples/solutions.jsonl --model {model}");
+    assert!(!scratch.run(&score("run")).1.contains("unfinished"));
+
+    // A resume removes the summary before its first update.
+    std::fs::remove_file(scratch.path("run/summary.json")).unwrap();
+    for model in ["run", "run/model"] {
+        assert!(scratch.run(&score(model)).1.contains("the model of an earlier stop"));
+    }
+    std::fs::remove_dir_all(scratch.path("run/model")).unwrap();
+    scratch.fails(&score("run"), 1, &["no model yet", "run/recipe.ron --resume"]);
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::scratch::{Scratch, assert_close};
+use crate::scratch::{Scratch, assert_close, text};
 
 fn solution(problem: &str, steps: &[&str], correct: bool) -> Value {
     json!({"problem": problem, "steps": steps, "correct": correct})
@@ -241,4 +241,32 @@ fn a_dry_run_estimates_memory_and_writes_nothing() {
     let activations = |flags| estimate(flags)["activations"].as_u64().unwrap();
     assert_eq!(activations("--set training.micro_batch_tokens=2048"), 2 * activations(""));
     assert!(!scratch.path("run").exists());
+}
+
+#[test]
+fn validation_leaves_out_unlabelled_rows_and_counts_undecided_ones_as_eval_does() {
+    let scratch = Scratch::new();
+    let mut rows = scratch.json("data generate --count 30 --seed 1 --split test");
+    rows.push(json!({"problem": "1+1?", "steps": ["No idea."], "answer": "2"}));
+    scratch.write_rows("whole.jsonl", &rows);
+    rows.insert(3, json!({"problem": "a", "steps": ["b"]}));
+    scratch.write_rows("gap.jsonl", &rows);
+
+    let (_, warnings) = scratch.run("train --recipe tiny.ron --eval-data gap.jsonl --out run");
+    assert!(warnings.contains("1 of 32 validation solutions have no outcome"), "{warnings}");
+    assert!(warnings.contains("2 of 32 validation solutions have no step labels"), "{warnings}");
+    let after = &scratch.rows("run/summary.json")[0]["after"];
+    let evaluated = &scratch.json("eval outcome --model run --data whole.jsonl --json")[0];
+    assert!(["auc", "f1", "prm_score"].iter().all(|key| after[key].is_number()), "{after}");
+    assert_eq!([&after["auc"], &after["accuracy"]], [&evaluated["auc"], &evaluated["accuracy"]]);
+}
+
+#[test]
+fn too_few_problems_to_validate_on_are_named_as_the_cause() {
+    let scratch = Scratch::new();
+    one_plus_one(&scratch);
+    let (_, warnings) = scratch.run("train --recipe tiny.ron --data sums.jsonl --out run");
+    assert!(warnings.contains("data.validation_share"), "{warnings}");
+    scratch.run("report run --out report.html");
+    assert!(text(&scratch.read("report.html")).contains("no labelled validation data"));
 }

@@ -16,7 +16,8 @@ use crate::terminal::Progress;
 /// Choose a model's threshold on labelled data, and store it in the model
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  prm calibrate --model runs/lca/model --data validation.jsonl --false-positive-budget 0.1"
+    after_help = "Example:\n  prm calibrate --model runs/lca/model --data validation.jsonl \\\n    \
+    --false-positive-budget 0.1"
 )]
 pub struct Args {
     /// A model's folder

@@ -16,7 +16,7 @@ use crate::terminal::Progress;
 /// Measure a model, or its scores, on labelled data
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  prm eval first-error --data gsm8k.json math.json --model runs/lca-lora/model"
+    after_help = "Example:\n  prm eval first-error --data gsm8k.json math.json --model runs/lca-lora"
 )]
 #[command(group = clap::ArgGroup::new("scorer").required(true))]
 pub struct Args {

@@ -16,7 +16,8 @@ use crate::terminal::Progress;
 #[derive(clap::Subcommand)]
 #[command(
     after_help = "Example:\n  prm label gain --data problems.jsonl --out gains.jsonl \\\n    \
-    --policy HuggingFaceTB/SmolLM2-135M-Instruct --policy http://localhost:8000/v1#Qwen/Qwen2.5-1.5B-Instruct"
+    --policy HuggingFaceTB/SmolLM2-135M-Instruct \\\n    \
+    --policy http://localhost:8000/v1#Qwen/Qwen2.5-1.5B-Instruct"
 )]
 pub enum Command {
     /// Each student's solve rate with and without a prefix, for PUM

@@ -70,6 +70,10 @@ impl RolloutFlags {
         device: Device,
         dtype: Dtype,
     ) -> Result<Setup<'a>, Error> {
+        let journal = self.out.as_ref().map(|out| out.with_added_extension("rollouts"));
+        if let Some(path) = journal.filter(|path| self.resume && !path.exists()) {
+            tracing::warn!("there is no {} to resume, so this job starts afresh", path.display());
+        }
         let policies = policies.iter().map(|spec| NamedPolicy::open(spec, sampling, device, dtype));
         let mut setup = Setup::new(policies.collect::<Result<_, _>>()?, sampling);
         (setup.seed, setup.out) = (self.seed, self.out.as_deref());

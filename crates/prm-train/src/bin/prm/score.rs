@@ -21,9 +21,8 @@ const PATIENCE: Duration = Duration::from_millis(50);
 
 /// Score each step of each solution, and print a JSON line for each in input order
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  prm data generate --count 3 --seed 1 | prm score --model runs/lca/model --input - --pretty"
-)]
+#[command(after_help = "Example:\n  prm data generate --count 3 --seed 1 \\\n    \
+    | prm score --model runs/lca/model --input - --pretty")]
 pub struct Args {
     /// A model's folder or Hub id
     #[arg(long)]

@@ -15,9 +15,8 @@ use crate::terminal::{self, Progress};
 
 /// Train a reward model or a policy from a recipe
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  prm train --recipe lca-lora.ron --data samples.jsonl --set objective.alpha=0.1"
-)]
+#[command(after_help = "Example:\n  prm train --recipe lca-lora.ron --data samples.jsonl \\\n    \
+    --set objective.alpha=0.1")]
 pub struct Args {
     /// A RON file, or the name of a shipped recipe such as lca.ron
     #[arg(long)]
@@ -77,6 +76,10 @@ impl Args {
             });
         }
         let options = self.options()?;
+        let leads = options.membership.as_ref().is_none_or(|membership| membership.rank == 0);
+        if self.resume && leads && !folder.exists() {
+            tracing::warn!("there is no {} to resume, so this run starts afresh", folder.display());
+        }
         terminal::catch_signals()?;
         let summary = prm_train::train(&recipe, &folder, &options, &mut Progress::new()).map_err(
             |error| match error {
@@ -87,7 +90,7 @@ impl Args {
                 other => other.into(),
             },
         )?;
-        if options.membership.is_some_and(|membership| membership.rank > 0) {
+        if !leads {
             return Ok(());
         }
         with_stdout(|out| {

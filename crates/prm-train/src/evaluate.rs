@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use prm_core::Threshold;
+use prm_data::metrics::MetricError::{NoFirstError, NoOutcome, NoStepLabels};
 use prm_data::metrics::{self, Aggregate, Goal, Report, Scores, Settings};
-use prm_data::{Grading, Pair, ReadOptions, Reader, Solution};
+use prm_data::{Grading, Pair, Place, ReadOptions, Reader, Solution};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::corpus::{count_undecided_as_wrong, warn_of};
@@ -36,6 +37,8 @@ pub struct Benchmark {
     solutions: Vec<Solution>,
     /// The target of each row that was a pair.
     targets: Vec<f32>,
+    /// Where each solution was read, if from a file.
+    places: Vec<Place>,
 }
 
 impl Benchmark {
@@ -47,8 +50,9 @@ impl Benchmark {
         for path in paths {
             let first = benchmark.solutions.len();
             let mut reader = Reader::open(&locate_data(path)?, options)?.solutions(Grading::Keep);
-            for solution in &mut reader {
+            while let Some(solution) = reader.next() {
                 benchmark.solutions.push(solution?);
+                benchmark.places.push(reader.place());
             }
             benchmark.targets.extend(reader.pair_targets());
             warn_of(path, reader.tally());
@@ -67,12 +71,16 @@ impl Benchmark {
     }
 
     pub(crate) fn of_solutions(solutions: Vec<Solution>) -> Self {
-        Self { solutions, targets: Vec::new() }
+        Self { solutions, ..Self::default() }
     }
 
     pub(crate) fn of_pairs(pairs: &[Pair]) -> Self {
         let solutions = pairs.iter().flat_map(Pair::to_solutions).collect();
-        Self { solutions, targets: pairs.iter().map(|pair| pair.target).collect() }
+        Self {
+            solutions,
+            targets: pairs.iter().map(|pair| pair.target).collect(),
+            places: Vec::new(),
+        }
     }
 
     /// The solutions; a pair is its chosen side, then its rejected.
@@ -109,7 +117,16 @@ impl Benchmark {
     pub fn check(&self, kind: Kind) -> Result<(), Error> {
         let mut settings = Settings::default();
         settings.resamples = 0;
-        self.report(kind, &vec![None; self.solutions.len()], &settings).map(drop)
+        match self.report(kind, &vec![None; self.solutions.len()], &settings) {
+            Err(Error::Metric(
+                cause @ (NoOutcome { solution }
+                | NoFirstError { solution }
+                | NoStepLabels { solution }),
+            )) if solution < self.places.len() => {
+                Err(Error::Unusable(format!("{}: {cause}", self.places[solution])))
+            }
+            result => result.map(drop),
+        }
     }
 
     /// The figures that these scores, one for each solution, reach.
@@ -162,7 +179,7 @@ impl Benchmark {
             (bare.correct, bare.labels) = (solution.outcome(), None);
             bare
         };
-        Self { solutions: self.solutions.iter().map(strip).collect(), targets: Vec::new() }
+        Self::of_solutions(self.solutions.iter().map(strip).collect())
     }
 
     /// Depends on the solutions' text, and not on their order.

@@ -255,6 +255,7 @@ fn validation_leaves_out_unlabelled_rows_and_counts_undecided_ones_as_eval_does(
     let (_, warnings) = scratch.run("train --recipe tiny.ron --eval-data gap.jsonl --out run");
     assert!(warnings.contains("1 of 32 validation solutions have no outcome"), "{warnings}");
     assert!(warnings.contains("2 of 32 validation solutions have no step labels"), "{warnings}");
+    scratch.fails("eval outcome --model run --data gap.jsonl", 1, &["gap.jsonl, line 4"]);
     let after = &scratch.rows("run/summary.json")[0]["after"];
     let evaluated = &scratch.json("eval outcome --model run --data whole.jsonl --json")[0];
     assert!(["auc", "f1", "prm_score"].iter().all(|key| after[key].is_number()), "{after}");

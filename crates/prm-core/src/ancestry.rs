@@ -38,8 +38,10 @@ impl Ancestry {
         Self { parents, depths, ends, resumed: None }
     }
 
-    pub(crate) fn resumed(self, resumed: Resumed) -> Self {
-        Self { resumed: Some(resumed), ..self }
+    /// Makes this a resumed pass, in which at first no token runs.
+    pub(crate) fn resume(&mut self) -> &mut Resumed {
+        let key_rows = || vec![0; self.parents.len()];
+        self.resumed.get_or_insert_with(|| Resumed { queries: Vec::new(), key_rows: key_rows() })
     }
 
     /// With tokens that stand alone added, up to `len` in all.

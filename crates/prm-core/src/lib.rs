@@ -6,6 +6,7 @@
 
 mod ancestry;
 mod convention;
+mod decoding;
 mod device;
 mod error;
 mod files;
@@ -24,6 +25,7 @@ mod pooling;
 mod prefix_cache;
 mod readout;
 mod rewind;
+mod step_vector;
 mod tensors;
 #[cfg(test)]
 mod testing;
@@ -41,6 +43,7 @@ pub use ops::FusedOps;
 pub use pooling::{Bag, ErrorPooling};
 pub use readout::{Readout, StepLogits};
 pub use rewind::Activations;
+pub use step_vector::StepVector;
 pub use tensors::{from_values, to_values};
 pub use text::{EncodeError, Joined, Layout, LayoutChoice, Sequence};
 

@@ -62,7 +62,9 @@ impl Workload<'_> {
         let DecoderConfig { vocabulary, layer, windows, .. } = file.decoder()?;
         let layers = windows.len().min(self.layers.unwrap_or(usize::MAX)) as f64;
         let is_half = match (self.dtype, self.device) {
-            (Dtype::Auto, Device::Cpu) => matches!(file.dtype(), Dtype::Bf16 | Dtype::F16),
+            (Dtype::Auto | Dtype::Int8, Device::Cpu) => {
+                matches!(file.dtype(), Dtype::Bf16 | Dtype::F16)
+            }
             (Dtype::Auto, device) => device != Device::Wgpu && file.dtype() == Dtype::Bf16,
             (given, _) => given != Dtype::F32,
         };
@@ -71,13 +73,18 @@ impl Workload<'_> {
         let sizes = |projection| layer.shape(projection).map(|size| size as f64);
         let per_layer: f64 = Projection::ALL.map(sizes).iter().map(|[a, b]| a * b).sum();
         let tables = if self.is_policy && !file.ties_embeddings()? { 2.0 } else { 1.0 };
-        let weights = layers * per_layer + tables * vocabulary as f64 * layer.width as f64;
+        let (matrices, tables) = (layers * per_layer, tables * (vocabulary * layer.width) as f64);
+        // A block of 64 bytes has a scale of four.
+        let matrix_bytes = if self.dtype == Dtype::Int8 { 68.0 / 64.0 } else { weight_bytes };
+        let stored = matrices * matrix_bytes + tables * weight_bytes;
         let (frozen, trained) = match self.tuning {
-            Tuning::Full => (if self.is_policy { weights } else { 0.0 }, weights),
-            Tuning::Frozen => (weights, 0.0),
+            Tuning::Full => (if self.is_policy { stored } else { 0.0 }, matrices + tables),
+            Tuning::Frozen => (stored, 0.0),
             Tuning::Lora(lora) => {
                 let sides: f64 = lora.targets.iter().flat_map(|&target| sizes(target)).sum();
-                (weights, layers * lora.rank as f64 * sides)
+                // The CPU packs the matrices again, transposed, for the backward pass.
+                let again = if self.device == Device::Cpu { matrices * matrix_bytes } else { 0.0 };
+                (stored + again, layers * lora.rank as f64 * sides)
             }
         };
 
@@ -92,7 +99,7 @@ impl Workload<'_> {
         // Values, two moments, the sum of the gradients, and a micro-batch's own. A GPU that
         // computes in 16 bits keeps a rounded copy too.
         let rounded = if self.bytes(weight_bytes) < 4.0 { 2.0 } else { 0.0 };
-        let parts = [frozen * weight_bytes, (5.0 * 4.0 + rounded) * trained, activations];
+        let parts = [frozen, (5.0 * 4.0 + rounded) * trained, activations];
         let [frozen, trained, activations] = parts.map(|bytes| bytes as u64);
         Ok(Memory {
             frozen,

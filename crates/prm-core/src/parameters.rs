@@ -85,7 +85,7 @@ pub fn read<B: Backend>(path: &Path, like: &Named<B>) -> Result<Named<B>, ModelE
     like.iter().map(read).collect()
 }
 
-/// Every parameter under its stored name, in module order.
+/// Every parameter under its stored name, in module order. A packed weight is not a parameter.
 pub(crate) fn stored_tensors<B: Backend>(module: &impl Module<B>) -> Vec<(String, Fetch)> {
     struct List(Vec<(String, Fetch)>);
     impl<B: Backend> Action<B> for List {
@@ -98,14 +98,9 @@ pub(crate) fn stored_tensors<B: Backend>(module: &impl Module<B>) -> Vec<(String
     Walk::new(List(Vec::new())).over(module).0
 }
 
-/// A hash of a module's settings and weights.
-pub(crate) fn fingerprint<B: Backend>(module: &impl Module<B>, settings: &str) -> u128 {
-    let mut hash = Xxh3::new();
-    hash.update(settings.as_bytes());
-    for (_, data) in stored_tensors(module) {
-        hash.update(data().as_bytes());
-    }
-    hash.digest128()
+/// Adds a module's parameters to a hash.
+pub(crate) fn hash_tensors<B: Backend>(hash: &mut Xxh3, module: &impl Module<B>) {
+    stored_tensors(module).into_iter().for_each(|(_, data)| hash.update(data().as_bytes()));
 }
 
 pub(crate) fn is_adapter(name: &str) -> bool {

@@ -7,7 +7,7 @@ use burn::prelude::{Backend, Tensor};
 use foldhash::fast::RandomState;
 use itertools::Itertools;
 
-use crate::ancestry::{Ancestry, Resumed};
+use crate::ancestry::Ancestry;
 use crate::nn::{Decoder, DecoderConfig, KeyValueStore};
 use crate::tensors::{from_values, to_values};
 use crate::{Forest, FusedOps};
@@ -44,7 +44,7 @@ pub struct PrefixCache<B: Backend> {
 impl<B: FusedOps> PrefixCache<B> {
     pub(crate) fn new(config: &DecoderConfig, bytes: usize) -> Self {
         let (layer, layers) = (&config.layer, config.windows.len());
-        let floats = 2 * layers * layer.key_heads * layer.head_size;
+        let floats = 2 * layers * layer.key_heads * layer.head_size + layer.width;
         // A store has up to a third more room than rows.
         let capacity = (bytes / (floats * size_of::<f32>()) / 4 * 3).min(MOST_TOKENS);
         Self {
@@ -59,55 +59,75 @@ impl<B: FusedOps> PrefixCache<B> {
 
     /// What the decoder gives for `forest`, running only what is new: `[reads, width]`.
     pub(crate) fn vectors(&mut self, decoder: &Decoder<B>, forest: &Forest) -> Tensor<B, 2> {
+        let mut is_read = vec![false; forest.tokens()];
+        forest.reads.iter().for_each(|&token| is_read[token] = true);
+        let tokens = (0..forest.tokens()).map(|token| (token, forest.ids[token], is_read[token]));
+        let mut tree = forest.ancestry.clone();
+        self.begin_pass();
+        self.run_missing(decoder, &mut tree, tokens);
+        self.read(decoder, &tree, &forest.reads)
+    }
+
+    /// Makes room. The rows of any earlier pass's tree are then no longer valid.
+    pub(crate) fn begin_pass(&mut self) {
         if self.nodes.len() > self.full_at {
             self.forget();
         }
         self.passes += 1;
-        let key_rows = self.run_missing(decoder, forest);
-        let width = decoder.config.layer.width;
-        let mut values = Vec::with_capacity(forest.reads.len() * width);
-        for &token in &forest.reads {
-            values.extend_from_slice(self.nodes[key_rows[token]].vector.as_deref().unwrap_or(&[]));
-        }
-        from_values(values, [forest.reads.len(), width], &decoder.device())
     }
 
-    /// Runs the tokens that are unknown, or read for the first time, and gives each token's row.
-    fn run_missing(&mut self, decoder: &Decoder<B>, forest: &Forest) -> Vec<usize> {
-        let mut is_read = vec![false; forest.tokens()];
-        forest.reads.iter().for_each(|&token| is_read[token] = true);
-
-        let mut key_rows: Vec<usize> = Vec::with_capacity(forest.tokens());
-        let (mut queries, mut reads) = (Vec::new(), Vec::new());
-        for (token, &id) in forest.ids.iter().enumerate() {
-            let edge = (forest.ancestry.parent(token).map(|parent| key_rows[parent]), id);
+    /// Adds some of a tree's tokens to this pass, each with its id and whether it is read. They must
+    /// be in order, with their ancestors among them or added before. Those that are unknown, or read
+    /// for the first time, run, and the tree remembers each one's row.
+    pub(crate) fn run_missing(
+        &mut self,
+        decoder: &Decoder<B>,
+        tree: &mut Arc<Ancestry>,
+        tokens: impl Iterator<Item = (usize, u32, bool)>,
+    ) {
+        let ancestry = Arc::make_mut(tree);
+        let (mut queries, mut ids, mut reads) = (Vec::new(), Vec::new(), Vec::new());
+        for (token, id, is_read) in tokens {
+            let edge = (ancestry.parent(token).map(|parent| ancestry.key_row(parent)), id);
             let row = *self.rows.entry(edge).or_insert(self.nodes.len());
             // A known token that runs again writes a spare row, and keeps its own.
-            if self.nodes.get(row).is_none_or(|node| is_read[token] && node.vector.is_none()) {
-                reads.extend(is_read[token].then_some(queries.len()));
+            if self.nodes.get(row).is_none_or(|node| is_read && node.vector.is_none()) {
+                reads.extend(is_read.then_some(queries.len()));
                 queries.push(token);
+                ids.push(id);
                 self.nodes.push(Node { edge, used: 0, vector: None });
+                // Marks the vector as on its way, so that a twin of this token does not run too.
+                self.nodes[row].vector = is_read.then(Box::default);
             }
             self.nodes[row].used = self.passes;
-            key_rows.push(row);
+            ancestry.resume().key_rows[token] = row;
         }
         if queries.is_empty() {
-            return key_rows;
+            return;
         }
 
         // The decoder must give something, even if it runs only to fill the stores.
         reads.extend(reads.is_empty().then_some(0));
-
-        let read_rows = reads.iter().map(|&query| key_rows[queries[query]]).collect_vec();
-        let ids = queries.iter().map(|&token| forest.ids[token]).collect();
-        let resumed = Resumed { queries, key_rows: key_rows.clone() };
-        let ancestry = Arc::new(Ancestry::clone(&forest.ancestry).resumed(resumed));
-        let output = decoder.forward(&Forest { ids, ancestry, reads }, &mut self.stores);
-        let vectors = to_values(output);
+        let read_rows = reads.iter().map(|&query| ancestry.key_row(queries[query])).collect_vec();
+        ancestry.resume().queries = queries;
+        let forest = Forest { ids, ancestry: tree.clone(), reads };
+        let vectors = to_values(decoder.forward(&forest, &mut self.stores));
         for (row, vector) in read_rows.into_iter().zip(vectors.chunks(decoder.config.layer.width)) {
             self.nodes[row].vector = Some(vector.into());
         }
-        key_rows
+    }
+
+    /// The decoder's output at tokens that this pass has read: `[tokens, width]`.
+    pub(crate) fn read(
+        &self,
+        decoder: &Decoder<B>,
+        tree: &Ancestry,
+        tokens: &[usize],
+    ) -> Tensor<B, 2> {
+        let vectors =
+            tokens.iter().filter_map(|&it| self.nodes[tree.key_row(it)].vector.as_deref());
+        let shape = [tokens.len(), decoder.config.layer.width];
+        from_values(vectors.collect_vec().concat(), shape, &decoder.device())
     }
 
     /// Keeps the latest passes that fit in half the capacity, and at least one.
@@ -142,7 +162,7 @@ mod tests {
     use crate::testing::{assert_close, seeded, sequence, sequences};
     use crate::{RandomBackbone, Sequence};
 
-    /// Its first layer has a sliding window, and a token takes 128 bytes.
+    /// Its first layer has a sliding window, and a token takes 192 bytes.
     fn decoder() -> Decoder<Flex> {
         let backbone =
             RandomBackbone { width: 16, key_heads: Some(2), init: 0.3, ..Default::default() };
@@ -169,7 +189,7 @@ mod tests {
         #[test]
         fn cached_vectors_equal_those_from_scratch(sequences in sequences(), rows in 0..400usize) {
             let decoder = decoder();
-            let mut cache = PrefixCache::new(&decoder.config, rows * 128);
+            let mut cache = PrefixCache::new(&decoder.config, rows * 192);
             let mut largest = 0;
             for (pass, length) in [1, 2, 3, 20, 21, 22, 9, 200, 60, 61].into_iter().enumerate() {
                 let cut = |whole: &Sequence| {

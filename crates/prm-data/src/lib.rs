@@ -26,7 +26,7 @@ pub use read::{
 };
 use read::{MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS};
 pub use record::{Cut, Gain, Pair, Problem, Record, Rollouts, Solution};
-pub use steps::{split_steps, step_spans};
+pub use steps::{Splitter, split_steps, step_spans};
 pub use task::{Split, Task, TaskError};
 pub use write::{TrlError, TrlPreference, TrlStepwise};
 

@@ -1,8 +1,9 @@
 //! A run's data: read or generated, cleared of excluded problems, and split by problem.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use prm_data::internal::{ProblemKey, problem_rank};
 use prm_data::{Dataset, Grading, ReadOptions, Reader, Solution, Split, Tally};
 
@@ -54,6 +55,14 @@ impl Corpus {
             (None, Some(_)) => (Dataset::default(), CalibrationData::Nowhere),
             (None, None) => (hold_out(&mut train, data), CalibrationData::Validation),
         };
+        if let Some(size) = data.train_size {
+            let all = problems(&train).count();
+            train = take_lowest(&mut train, |_| usize::MAX, size);
+            tracing::info!(
+                "training on {} of {all} rows (data.train_size)",
+                problems(&train).count()
+            );
+        }
         let mut corpus = Self { train, validation, calibration };
         if let Some(path) = &data.eval {
             corpus.validation = read_benchmark(path, &data.read, rows)?;
@@ -96,6 +105,10 @@ pub fn training_rows(data: &Data, rows: Rows, seed: u64) -> Result<Dataset, Erro
         });
         let (count, path) = (problems(&dropped).count(), path.display());
         tracing::info!("left out {count} rows whose problems are in {path}");
+    }
+    if let Some(most) = data.solutions_per_problem {
+        let left_out = thin_out(&mut train.solutions, most);
+        tracing::info!("left out {left_out} solutions beyond {most} to a problem");
     }
     if problems(&train).next().is_none() {
         return Err(Error::Unusable("no rows are left to train on".into()));
@@ -141,27 +154,54 @@ fn read_all(paths: &[PathBuf], options: &ReadOptions, rows: Rows) -> Result<Data
     Ok(dataset)
 }
 
+/// Keeps `most` of each problem's solutions: its first of each outcome, then its second, and so on.
+/// Gives the number that are left out.
+fn thin_out(solutions: &mut Vec<Solution>, most: usize) -> usize {
+    let keys = solutions.iter().map(|it| ProblemKey::of(&it.problem)).collect_vec();
+    let mut counts = HashMap::new();
+    let turns = solutions.iter().zip(&keys).map(|(solution, key)| {
+        *counts.entry((key, solution.outcome())).and_modify(|count| *count += 1).or_insert(0)
+    });
+    let by_problem = keys.iter().zip(turns.zip(0..)).into_group_map().into_values();
+    let kept: HashSet<usize> =
+        by_problem.flat_map(|all| all.into_iter().k_smallest(most)).map(|it| it.1).collect();
+    let mut indices = 0..;
+    solutions.retain(|_| indices.next().is_some_and(|index| kept.contains(&index)));
+    keys.len() - kept.len()
+}
+
 /// Takes the problems that rank lowest, until their share or their rows reach the limit.
 fn hold_out(train: &mut Dataset, data: &Data) -> Dataset {
+    let most_problems = |all: usize| {
+        let most = (data.validation_share * all as f64) as usize;
+        if most == 0 && data.validation_share > 0.0 && data.validation_size > 0 {
+            tracing::warn!(
+                "{all} problems are too few to hold any out; raise data.validation_share, or pass --eval-data"
+            );
+        }
+        most
+    };
+    take_lowest(train, most_problems, data.validation_size)
+}
+
+/// Takes problems in order of rank: at most `most_problems(of all)`, and until they have `size` rows.
+fn take_lowest(
+    dataset: &mut Dataset,
+    most_problems: impl Fn(usize) -> usize,
+    size: usize,
+) -> Dataset {
     let mut rows_by_rank = BTreeMap::new();
-    for problem in problems(train) {
+    for problem in problems(dataset) {
         *rows_by_rank.entry(problem_rank(problem, SPLIT_SEED)).or_insert(0) += 1;
     }
-    let most_problems = (data.validation_share * rows_by_rank.len() as f64) as usize;
-    if most_problems == 0 && data.validation_share > 0.0 && data.validation_size > 0 {
-        tracing::warn!(
-            "{} problems are too few to hold any out; raise data.validation_share, or pass --eval-data",
-            rows_by_rank.len()
-        );
-    }
-    let (mut rows, mut last_rank) = (0, None);
+    let (most_problems, mut rows, mut last_rank) = (most_problems(rows_by_rank.len()), 0, None);
     for (rank, count) in rows_by_rank.into_iter().take(most_problems) {
-        if rows >= data.validation_size {
+        if rows >= size {
             break;
         }
         (rows, last_rank) = (rows + count, Some(rank));
     }
-    extract(train, |problem, _| Some(problem_rank(problem, SPLIT_SEED)) <= last_rank)
+    extract(dataset, |problem, _| Some(problem_rank(problem, SPLIT_SEED)) <= last_rank)
 }
 
 /// Moves out the rows for which `chosen(problem, its original wording)` holds.
@@ -222,5 +262,27 @@ mod tests {
             let held: HashSet<_> = problem_keys(&validation).collect();
             assert!(problem_keys(&train).all(|key| !held.contains(&key)));
         }
+    }
+
+    #[test]
+    fn a_larger_size_keeps_the_problems_of_a_smaller_one() {
+        let taken = |size| -> HashSet<_> {
+            problem_keys(&take_lowest(&mut dataset(), |_| usize::MAX, size)).collect()
+        };
+        assert_eq!([10, 30, 999].map(|size| taken(size).len()), [4, 10, 50]);
+        assert!(taken(10).is_subset(&taken(30)));
+    }
+
+    #[test]
+    fn thinning_keeps_right_and_wrong_solutions_alike() {
+        let rows =
+            [("p", true), ("p", true), ("q", false), ("p", true), ("p", false), ("p", false)];
+        let mut solutions = (rows.iter().enumerate())
+            .map(|(index, (it, right))| {
+                Solution::new(*it, vec![index.to_string()]).with_outcome(*right)
+            })
+            .collect_vec();
+        assert_eq!(thin_out(&mut solutions, 3), 2);
+        assert!(solutions.iter().map(|it| &it.steps[0]).eq(["0", "1", "2", "4"]));
     }
 }

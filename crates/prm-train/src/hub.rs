@@ -12,7 +12,7 @@ use hf_hub::{HFClient, HFClientSync, HFError, HFRepositorySync, RepoType};
 use prm_core::internal::{Location, ModelFiles};
 
 use crate::Error;
-use crate::run::model_folder;
+use crate::run::{MODEL, model_folder};
 
 /// All that a policy behind a server needs here.
 const TOKENIZER_FILES: [&str; 4] =
@@ -40,6 +40,17 @@ pub(crate) fn locate_policy(name: &str) -> Result<PathBuf, Error> {
 /// Downloads no weights.
 pub(crate) fn locate_tokenizer(name: &str) -> Result<PathBuf, Error> {
     Ok(named_location(name, &[])?.folder)
+}
+
+/// What a model's `prm.json` says of splitting text, or null. It downloads no weights.
+pub(crate) fn locate_split(name: &str) -> Result<serde_json::Value, Error> {
+    // An unfinished run is pointed out once, when its model is loaded.
+    let in_run = Path::new(name).join(MODEL);
+    let folder = match [in_run, name.into()].into_iter().find(|folder| folder.is_dir()) {
+        Some(folder) => folder,
+        None => named_location(name, &["prm.json"])?.folder,
+    };
+    Ok(ModelFiles::split_in(&folder)?)
 }
 
 /// Gives a local path as it is, and downloads `hf://datasets/OWNER/NAME[@REVISION][/PATH]`.
@@ -95,7 +106,7 @@ fn location(name: &str, revision: Option<&str>, files: &[&str]) -> Result<Locati
     let folder = fetch(files)?;
     // Many models have both kinds of weights, and one is enough.
     let has = |file| folder.join(file).exists();
-    if !files.is_empty()
+    if files.contains(&"model*.safetensors")
         && !["model.safetensors", "model.safetensors.index.json", "prm.json"].into_iter().any(has)
     {
         fetch(&["pytorch_model*.bin", "pytorch_model.bin.index.json"])?;

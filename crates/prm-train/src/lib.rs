@@ -45,7 +45,9 @@ pub use progress::{Event, Observer};
 pub use recipe::Recipe;
 pub use report::report;
 pub use run::{RunRecord, ScoredSolution, Summary, UpdateRecord};
-pub use scorer::{Scored, Scorer, ScorerOptions, StepScores, Unscored, store_threshold};
+pub use scorer::{
+    Scored, Scorer, ScorerOptions, StepScores, Unscored, store_threshold, stored_splitter,
+};
 pub use team::Membership;
 pub use train::{Start, TrainOptions, estimate_memory, train, train_with};
 // For objectives of your own, at the versions that this crate uses.

@@ -1,13 +1,14 @@
 //! A frozen decoder's step vectors on disk.
 //!
-//! Each sequence is one file, named for a hash of the decoder and of its tokens. So runs share
-//! whatever they have in common, whichever split, seed or objective they use, and may go on at once.
+//! Each sequence is one file for each layer that is kept, named for a hash of the decoder up to
+//! that layer and of its tokens. So runs share whatever they have in common, whichever split, seed,
+//! objective or layer they use, and may go on at once.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use prm_core::internal::{Forest, RewardModel};
+use prm_core::internal::RewardModel;
 use prm_core::{FusedOps, Readout, Sequence, from_values, to_values};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::Xxh3;
@@ -15,30 +16,35 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::Error;
 
 /// Changes whenever the same decoder would store other bytes.
-const FOLDER: &str = "vectors-1";
+const FOLDER: &str = "vectors-2";
 
 #[derive(Clone, Debug)]
 pub struct VectorCache {
-    folder: PathBuf,
+    /// The layers that are kept, in order, each with its folder. The last is the model's own.
+    layers: Vec<(usize, PathBuf)>,
     width: usize,
 }
 
 impl VectorCache {
-    /// The cache for this model's decoder, under `PRM_CACHE` or else the user's cache folder.
-    pub fn of<B: FusedOps>(model: &RewardModel<B>) -> Result<Self, Error> {
+    /// The cache for this model's decoder, under `PRM_CACHE` or else the user's cache folder. It
+    /// also keeps the vectors of the same decoder cut after each of `other_layers`.
+    pub fn of<B: FusedOps>(model: &RewardModel<B>, other_layers: &[usize]) -> Result<Self, Error> {
         let root = std::env::var_os("PRM_CACHE")
             .map(PathBuf::from)
             .or_else(|| Some(dirs::cache_dir()?.join("prm")));
         let root = root
             .ok_or_else(|| Error::Unusable("there is no cache folder\n  set PRM_CACHE".into()))?;
-        let folder = root.join(FOLDER).join(format!("{:032x}", model.decoder_fingerprint()));
-        Ok(Self { folder, width: model.width() })
+        let kept = ((1..).zip(model.vector_fingerprints()))
+            .filter(|(layer, _)| *layer == model.layers() || other_layers.contains(layer))
+            .map(|(layer, hash)| (layer, root.join(FOLDER).join(format!("{hash:032x}"))));
+        Ok(Self { layers: kept.collect(), width: model.width() })
     }
 
     pub fn holds(&self, sequence: &Sequence) -> bool {
         // The size tells a file that a power cut left empty.
         let bytes = sequence.reads().len() * self.width * size_of::<f32>();
-        self.path(sequence).metadata().is_ok_and(|file| file.len() == bytes as u64)
+        let is_whole = |path: PathBuf| path.metadata().is_ok_and(|file| file.len() == bytes as u64);
+        self.paths(sequence).all(is_whole)
     }
 
     /// Computes and stores the vectors of those sequences that have none yet.
@@ -47,31 +53,31 @@ impl VectorCache {
         model: &RewardModel<B>,
         sequences: &[&Sequence],
     ) -> Result<(), Error> {
-        let missing = sequences
-            .iter()
-            .copied()
-            .filter(|sequence| !self.holds(sequence))
-            .unique()
-            .collect_vec();
+        let missing = sequences.iter().copied().filter(|it| !self.holds(it)).unique().collect_vec();
         if missing.is_empty() {
             return Ok(());
         }
-        let vectors = to_values(model.vectors(&Forest::new(&missing)));
-        let mut rest = vectors.as_slice();
+        let depths = self.layers.iter().map(|&(depth, _)| depth).collect_vec();
+        let vectors = model.vectors(&missing, &depths).into_iter().map(to_values).collect_vec();
+        let mut start = 0;
         for sequence in missing {
-            let own = rest.split_off(..sequence.reads().len() * self.width).unwrap_or_default();
-            store(&self.path(sequence), bytemuck::cast_slice(own))?;
+            let own = start..start + sequence.reads().len() * self.width;
+            for (path, vectors) in self.paths(sequence).zip(&vectors) {
+                store(&path, bytemuck::cast_slice(&vectors[own.clone()]))?;
+            }
+            start = own.end;
         }
         Ok(())
     }
 
-    fn path(&self, sequence: &Sequence) -> PathBuf {
+    /// One for each layer.
+    fn paths(&self, sequence: &Sequence) -> impl Iterator<Item = PathBuf> {
         let mut hash = Xxh3::new();
         hash.update(&sequence.ids().len().to_le_bytes());
         hash.update(bytemuck::cast_slice(sequence.ids()));
         hash.update(bytemuck::cast_slice(sequence.reads()));
         let name = format!("{:032x}", hash.digest128());
-        self.folder.join(&name[..2]).join(&name[2..])
+        self.layers.iter().map(move |(_, folder)| folder.join(&name[..2]).join(&name[2..]))
     }
 }
 
@@ -86,9 +92,8 @@ pub fn read<B: FusedOps>(
     };
     cache.fill(model, sequences)?;
     let mut values: Vec<f32> = Vec::new();
-    for sequence in sequences {
-        values
-            .extend(bytemuck::pod_collect_to_vec::<u8, f32>(&fs_err::read(cache.path(sequence))?));
+    for path in sequences.iter().filter_map(|sequence| cache.paths(sequence).last()) {
+        values.extend(bytemuck::pod_collect_to_vec::<u8, f32>(&fs_err::read(path)?));
     }
     let shape = [values.len() / cache.width, cache.width];
     Ok(model.read_vectors(from_values(values, shape, &model.device()), sequences))

@@ -51,6 +51,11 @@ impl ModelFiles {
         Ok(Self { model, backbone, manifest })
     }
 
+    /// How the model in a folder wants text split into steps, or null if it does not say.
+    pub fn split_in(folder: &Path) -> Result<serde_json::Value, ModelError> {
+        Ok(Manifest::read(folder)?.map(|manifest| manifest.split).unwrap_or_default())
+    }
+
     /// Rewrites the threshold in the model's `prm.json`, and touches nothing else.
     pub fn store_threshold(&self, threshold: Threshold) -> Result<(), ModelError> {
         match &self.manifest {

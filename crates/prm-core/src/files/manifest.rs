@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{read_json, write_json};
-use crate::{Dtype, HeadConfig, Layout, LoraConfig, ModelError};
+use crate::{Dtype, HeadConfig, Layout, LoraConfig, ModelError, StepVector};
 
 const FILE: &str = "prm.json";
 pub const HEAD_WEIGHTS: &str = "head.safetensors";
@@ -45,6 +45,9 @@ pub struct Base {
     pub revision: Option<String>,
     /// A hash of the weights, since an adapter or head on other weights scores nonsense.
     pub fingerprint: String,
+    /// How many layers the hash covers. In version 1 it covers every tensor.
+    #[serde(default)]
+    pub layers: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,10 +62,15 @@ pub struct Manifest {
     pub lora: Option<LoraConfig>,
     pub threshold: Threshold,
     pub aggregate: String,
+    #[serde(default)]
+    pub step_vector: StepVector,
+    /// How text was split into steps in training. This crate only keeps it.
+    #[serde(default)]
+    pub split: Value,
 }
 
 impl Manifest {
-    pub const VERSION: u64 = 1;
+    pub const VERSION: u64 = 2;
 
     /// `None` if the folder has no `prm.json`.
     pub fn read(folder: &Path) -> Result<Option<Self>, ModelError> {

@@ -19,6 +19,7 @@ enum Origin<'a> {
     Stored {
         weights: &'a Weights,
         dtype: Option<DType>,
+        is_int8: bool,
     },
     Random {
         seed: u64,
@@ -40,7 +41,24 @@ impl<'a, B: FusedOps> Source<'a, B> {
         dtype: Option<DType>,
         device: &'a B::Device,
     ) -> Self {
-        Self { origin: Origin::Stored { weights, dtype }, path: prefix.to_owned(), device }
+        let origin = Origin::Stored { weights, dtype, is_int8: false };
+        Self { origin, path: prefix.to_owned(), device }
+    }
+
+    /// Asks for a decoder's layers to be quantised, or not.
+    pub fn in_int8(mut self, wanted: bool) -> Self {
+        if let Origin::Stored { is_int8, .. } = &mut self.origin {
+            *is_int8 = wanted;
+        }
+        self
+    }
+
+    pub fn is_int8(&self) -> bool {
+        matches!(self.origin, Origin::Stored { is_int8: true, .. })
+    }
+
+    pub fn is_stored(&self) -> bool {
+        matches!(self.origin, Origin::Stored { .. })
     }
 
     pub fn random(seed: u64, device: &'a B::Device) -> Self {
@@ -50,7 +68,7 @@ impl<'a, B: FusedOps> Source<'a, B> {
     /// The type for activations: on a GPU, that of the matrices.
     pub fn precision(&self) -> DType {
         match self.origin {
-            Origin::Stored { dtype: Some(dtype), .. } if !B::WIDENS_WEIGHTS => dtype,
+            Origin::Stored { dtype: Some(dtype), .. } if !B::IS_CPU => dtype,
             _ => DType::F32,
         }
     }
@@ -71,7 +89,7 @@ impl<'a, B: FusedOps> Source<'a, B> {
     pub fn matrix(&self, name: &str, shape: [usize; 2]) -> Result<Param<Tensor<B, 2>>, ModelError> {
         let name = format!("{}{name}", self.path);
         Ok(self.parameter(match self.origin {
-            Origin::Stored { weights, dtype } => {
+            Origin::Stored { weights, dtype, .. } => {
                 let data = weights.tensor(&name, &shape)?;
                 let dtype = dtype.unwrap_or(data.dtype);
                 data.convert_dtype(dtype)

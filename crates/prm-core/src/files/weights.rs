@@ -112,10 +112,17 @@ impl Weights {
         Ok(TensorData::from_bytes_vec(self.bytes(entry)?.into_owned(), shape.to_vec(), dtype))
     }
 
-    /// A hash of the tensors, however they are sharded.
-    pub fn fingerprint(&self) -> Result<String, ModelError> {
+    /// A hash of the tensors, however they are sharded. Given `layers`, it leaves later layers and
+    /// the language-model head unread.
+    pub fn fingerprint(&self, layers: Option<usize>) -> Result<String, ModelError> {
+        let is_unused = |name: &str, layers: usize| {
+            let index = name.split('.').skip_while(|&part| part != "layers").nth(1);
+            let is_later = |index: &str| index.parse().is_ok_and(|index: usize| index >= layers);
+            name.starts_with("lm_head.") || index.is_some_and(is_later)
+        };
+        let is_used = |name: &str| layers.is_none_or(|layers| !is_unused(name, layers));
         let mut hash = Xxh3::new();
-        for entry in self.entries.values() {
+        for (_, entry) in self.entries.iter().filter(|(name, _)| is_used(name)) {
             hash.update(&self.bytes(entry)?);
         }
         Ok(format!("{:032x}", hash.digest128()))

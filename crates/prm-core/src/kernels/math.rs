@@ -10,8 +10,8 @@ const LANES: usize = 16;
 /// The bound matters: a closure that is not `FnOnce` alone is called through a shim, which is not
 /// inlined and so stays on the baseline instructions.
 #[inline(always)]
-pub fn vectorised(work: impl FnOnce()) {
-    pulp::Arch::new().dispatch(work);
+pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
 }
 
 /// `eˣ` to about one unit in the last place, for softmax and sigmoid.

@@ -8,7 +8,7 @@ use super::rows::fill_rows;
 use super::tile::{self, Target};
 
 /// Below this many multiplications, waking another thread costs more than it saves.
-const SHARED_FROM: usize = 1 << 19;
+pub(super) const SHARED_FROM: usize = 1 << 19;
 
 /// The product, row by row.
 pub fn multiply<T: Widen>(product: Product<T>) -> Vec<f32> {
@@ -46,11 +46,11 @@ pub(super) fn product_into(out: &mut Vec<f32>, left: Matrix, right: Matrix) {
 /// # Safety
 /// As for [`tile::multiply`].
 unsafe fn share_out<T: Widen>(target: Target, product: Product<T>) {
-    let Product { left, right, .. } = product;
+    let Product { left, right } = product;
     // A transposed operand is swept once for each block of columns, so copying it first pays.
     let copy = (left.column_stride != 1 && right.columns > 128).then(|| row_major(left));
     let left = copy.as_ref().map_or(left, |copy| Matrix::new(copy, left.columns));
-    let product = Product { left, ..product };
+    let product = left.times(right);
 
     if left.rows * left.columns * right.columns < SHARED_FROM {
         // SAFETY: passed on from the caller.
@@ -128,12 +128,8 @@ mod tests {
 
             let mut out = multiply(left.times(right));
             prop_assert_eq!(&out, &expected);
-            // A second product of one term adds `i · j`.
-            let counts: Vec<f32> = (0..200u8).map(f32::from).collect();
-            let plus = [Matrix::new(&counts[..rows], 1), Matrix::new(&counts[..columns], columns)];
-            add_product(&mut out, Product { left, right, plus: Some(plus) });
-            let twice = iproduct!(0..rows, 0..columns).zip(expected);
-            let twice: Vec<f32> = twice.map(|((i, j), once)| 2.0 * once + (i * j) as f32).collect();
+            add_product(&mut out, left.times(right));
+            let twice: Vec<f32> = expected.iter().map(|once| 2.0 * once).collect();
             prop_assert_eq!(out, twice);
         }
     }

@@ -7,12 +7,20 @@ use half::{bf16, f16};
 /// A float that converts to `f32` exactly.
 pub trait Widen: Copy + Send + Sync {
     fn widen(self) -> f32;
+
+    /// The nearest value of this type.
+    fn narrow(value: f32) -> Self;
 }
 
 impl Widen for f32 {
     #[inline(always)]
     fn widen(self) -> f32 {
         self
+    }
+
+    #[inline(always)]
+    fn narrow(value: f32) -> Self {
+        value
     }
 }
 
@@ -21,12 +29,22 @@ impl Widen for bf16 {
     fn widen(self) -> f32 {
         f32::from_bits(u32::from(self.to_bits()) << 16)
     }
+
+    #[inline(always)]
+    fn narrow(value: f32) -> Self {
+        Self::from_f32(value)
+    }
 }
 
 impl Widen for f16 {
     #[inline(always)]
     fn widen(self) -> f32 {
         self.to_f32()
+    }
+
+    #[inline(always)]
+    fn narrow(value: f32) -> Self {
+        Self::from_f32(value)
     }
 }
 
@@ -66,18 +84,16 @@ impl<'a, T> Matrix<'a, T> {
     }
 }
 
-/// `left · right`, plus a second product if there is one. With few terms, as an adapter has, that
-/// costs less while the sums are still in registers than in a pass of its own.
+/// `left · right`.
 #[derive(Clone, Copy)]
 pub struct Product<'a, T = f32> {
     pub left: Matrix<'a>,
     pub right: Matrix<'a, T>,
-    pub plus: Option<[Matrix<'a>; 2]>,
 }
 
 impl<'a> Matrix<'a> {
     pub fn times<T>(self, right: Matrix<'a, T>) -> Product<'a, T> {
-        Product { left: self, right, plus: None }
+        Product { left: self, right }
     }
 }
 
@@ -87,15 +103,8 @@ impl<T: Copy> Product<'_, T> {
     }
 
     pub(super) fn block(self, rows: Range<usize>, columns: Range<usize>) -> Self {
-        let plus = self.plus.map(|[left, right]| {
-            [left.block(rows.clone(), 0..left.columns), right.block(0..right.rows, columns.clone())]
-        });
-        let Self { left, right, .. } = self;
-        Self {
-            left: left.block(rows, 0..left.columns),
-            right: right.block(0..right.rows, columns),
-            plus,
-        }
+        let Self { left, right } = self;
+        left.block(rows, 0..left.columns).times(right.block(0..right.rows, columns))
     }
 }
 

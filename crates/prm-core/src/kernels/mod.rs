@@ -13,6 +13,7 @@ mod math;
 pub mod matmul;
 mod matrix;
 pub mod norm;
+pub mod packed;
 mod process;
 pub mod rotary;
 mod rows;
@@ -20,5 +21,5 @@ pub mod sums;
 pub mod swiglu;
 mod tile;
 
-pub use matrix::{Matrix, Product, Widen};
+pub use matrix::{Matrix, Widen};
 pub use process::tune_process;

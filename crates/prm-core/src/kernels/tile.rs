@@ -2,8 +2,7 @@
 //!
 //! A block of the right operand is widened to `f32` and packed into panels that fit the L2 cache.
 //! Six rows of the left operand, read in place, then sweep over those panels with their sums held
-//! in registers. Packing on each call costs about as much as 16 rows of the product, and lets
-//! frozen weights stay in 16 bits.
+//! in registers. This is for operands that change; frozen weights are [packed](super::packed) once.
 
 use std::{array, cell::RefCell, ops::Range};
 
@@ -22,7 +21,7 @@ const BLOCK_WITH_AVX512: usize = 128 * 1024;
 const CACHE_LINE: usize = 64;
 
 thread_local! {
-    static PACKED: RefCell<[Vec<f32>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
+    static PACKED: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Where a product goes: rows `stride` apart, overwritten or added to.
@@ -76,7 +75,7 @@ pub unsafe fn multiply<T: Widen>(target: Target, product: Product<T>) {
 struct Task<'a, T> {
     target: Target,
     product: Product<'a, T>,
-    packed: &'a mut [Vec<f32>; 2],
+    packed: &'a mut Vec<f32>,
 }
 
 impl<T: Widen> WithSimd for Task<'_, T> {
@@ -96,27 +95,18 @@ impl<T: Widen> Task<'_, T> {
     /// Runs with tiles that are `V` vectors wide.
     #[inline(always)]
     fn run<S: Simd, const V: usize>(self, simd: S) {
-        let Self { target, product, packed: [packed, packed_plus] } = self;
+        let Self { target, product, packed } = self;
         let (width, all_rows) = (V * S::F32_LANES, product.left.rows);
         for columns in column_blocks(product.right) {
-            let Product { left, right, mut plus } = product.block(0..all_rows, columns.clone());
+            let Product { left, right } = product.block(0..all_rows, columns.clone());
             for terms in even_ranges(right.rows, DEPTH, 1) {
                 let target = Target { add: target.add || terms.start > 0, ..target };
                 let panels = pack(right.block(terms.clone(), 0..right.columns), width, packed);
-                let plus = plus.take().map(
-                    #[inline(always)]
-                    |[left, right]| (left, pack(right, width, packed_plus)),
-                );
                 for row in (0..all_rows).step_by(ROWS) {
                     let rows = row..all_rows.min(row + ROWS);
-                    let left = left.block(rows.clone(), terms.clone());
-                    let plus = plus.map(|(it, panels)| (it.block(rows, 0..it.columns), panels));
+                    let left = left.block(rows, terms.clone());
                     for (index, panel) in panels.chunks_exact(terms.len() * width).enumerate() {
-                        let mut sums = [[simd.splat_f32s(0.0); V]; ROWS];
-                        if let Some((left, panels)) = plus {
-                            sums = sweep(simd, sums, left, &panels[index * width * left.columns..]);
-                        }
-                        let sums = sweep(simd, sums, left, panel);
+                        let sums = sweep(simd, [[simd.splat_f32s(0.0); V]; ROWS], left, panel);
                         let column = columns.start + index * width;
                         let kept = width.min(columns.end - column);
                         // SAFETY: this tile lies inside the target that `multiply` was given.

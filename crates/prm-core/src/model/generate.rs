@@ -6,9 +6,11 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use super::LanguageModel;
+use crate::decoding::Decoding;
 use crate::next_token::NextToken;
+use crate::nn::Linear;
 use crate::tensors::to_values;
-use crate::{EncodeError, Forest, FusedOps, ModelError, PrefixCache, Sequence};
+use crate::{EncodeError, FusedOps, ModelError, PrefixCache};
 
 /// About the most prompt tokens that join the batch in one pass.
 const JOINING: usize = 4096;
@@ -55,13 +57,16 @@ pub struct Reply {
 struct Row<'a> {
     index: usize,
     draw: Draw<'a>,
-    sequence: Sequence,
+    /// The prompt, and the reply so far.
+    ids: Vec<u32>,
+    /// Its index in the batch that is being decoded.
+    place: usize,
     rng: ChaCha8Rng,
 }
 
 impl Row<'_> {
     fn reply(&self) -> &[u32] {
-        &self.sequence.ids[self.draw.prompt.len()..]
+        &self.ids[self.draw.prompt.len()..]
     }
 }
 
@@ -69,15 +74,20 @@ impl Row<'_> {
 #[derive(Debug)]
 pub struct Generator<B: FusedOps> {
     model: LanguageModel<B>,
+    head: Linear<B>,
     cache: PrefixCache<B>,
     batch: usize,
 }
 
 impl<B: FusedOps> Generator<B> {
     /// Samples `batch` replies at once, and keeps about `cache_bytes` of earlier work.
-    pub fn new(model: LanguageModel<B>, batch: usize, cache_bytes: usize) -> Self {
+    pub fn new(mut model: LanguageModel<B>, batch: usize, cache_bytes: usize) -> Self {
+        let (mut head, is_int8) = (Linear::of_weight(model.head()), model.decoder.is_int8);
+        head.pack(is_int8);
+        // A policy in training has weights that are not packed yet.
+        model.decoder.for_each_projection(|linear| linear.pack(is_int8));
         let cache = PrefixCache::new(&model.decoder.config, cache_bytes);
-        Self { model, cache, batch: batch.max(1) }
+        Self { model, head, cache, batch: batch.max(1) }
     }
 
     /// Calls `done(index, reply)` for each draw as it ends.
@@ -87,6 +97,7 @@ impl<B: FusedOps> Generator<B> {
         mut done: impl FnMut(usize, Reply) -> Result<(), E>,
     ) -> Result<(), E> {
         let (mut waiting, mut rows) = (draws.iter().copied().enumerate().peekable(), Vec::new());
+        let mut decoding = None;
         while !rows.is_empty() || waiting.peek().is_some() {
             let (mut joined, mut previous) = (0, &[][..]);
             while let Some((index, draw)) =
@@ -94,15 +105,15 @@ impl<B: FusedOps> Generator<B> {
             {
                 joined += if draw.prompt == previous { 0 } else { draw.prompt.len() };
                 previous = draw.prompt;
-                let reads = vec![draw.prompt.len() - 1];
-                let sequence = Sequence { ids: draw.prompt.to_vec(), reads };
-                let row = Row { index, draw, sequence, rng: ChaCha8Rng::seed_from_u64(draw.seed) };
+                let (ids, rng) = (draw.prompt.to_vec(), ChaCha8Rng::seed_from_u64(draw.seed));
+                let row = Row { index, draw, ids, place: 0, rng };
+                decoding = None;
                 match self.ending(&row)? {
                     Some(ending) => done(index, Reply { ids: Vec::new(), ending })?,
                     None => rows.push(row),
                 }
             }
-            self.extend(&mut rows)?;
+            self.extend(&mut rows, &mut decoding)?;
             for row in std::mem::take(&mut rows) {
                 match self.ending(&row)? {
                     Some(ending) => done(row.index, Reply { ids: row.reply().to_vec(), ending })?,
@@ -114,31 +125,38 @@ impl<B: FusedOps> Generator<B> {
     }
 
     /// Adds a token to each row. Rows that are alike so far share one run of the model.
-    fn extend(&mut self, rows: &mut [Row]) -> Result<(), ModelError> {
+    fn extend(&mut self, rows: &mut [Row], batch: &mut Option<Decoding>) -> Result<(), ModelError> {
         if rows.is_empty() {
             return Ok(());
         }
-        let mut forest = Forest::new(&rows.iter().map(|row| &row.sequence).collect_vec());
-        let ends = std::mem::take(&mut forest.reads);
-        forest.reads = ends.iter().copied().sorted().dedup().collect();
-        let vectors = self.cache.vectors(&self.model.decoder, &forest);
-        let logits = to_values(self.model.logits(vectors, self.model.head()));
-        let vocabulary = logits.len() / forest.reads.len();
+        let (cache, decoder) = (&mut self.cache, &self.model.decoder);
+        let batch = match batch {
+            Some(batch) if !batch.is_full() => {
+                let latest = rows.iter().filter_map(|row| Some((row.place, *row.ids.last()?)));
+                batch.step(cache, decoder, latest);
+                batch
+            }
+            _ => {
+                rows.iter_mut().enumerate().for_each(|(place, row)| row.place = place);
+                let sequences = rows.iter().map(|row| &row.ids[..]).collect_vec();
+                batch.insert(Decoding::prefill(cache, decoder, &sequences))
+            }
+        };
+        let (vectors, places) = batch.vectors(cache, decoder, rows.iter().map(|row| row.place));
+        let logits = to_values(self.head.forward(vectors.cast(decoder.precision)));
+        let vocabulary = decoder.config.vocabulary;
 
-        rows.par_iter_mut().zip(ends).try_for_each(|(row, end)| {
-            let start = forest.reads.partition_point(|&read| read < end) * vocabulary;
+        rows.par_iter_mut().zip(places).try_for_each(|(row, place)| {
             let Draw { temperature, top_p, .. } = row.draw;
-            let next = NextToken::new(&logits[start..][..vocabulary], temperature, top_p)?;
-            row.sequence.ids.push(next.at(row.rng.random()));
-            row.sequence.reads[0] += 1;
+            let logits = &logits[place * vocabulary..][..vocabulary];
+            row.ids.push(NextToken::new(logits, temperature, top_p)?.at(row.rng.random()));
             Ok(())
         })
     }
 
     fn ending(&self, row: &Row) -> Result<Option<Ending>, EncodeError> {
         let (reply, model) = (row.reply(), &self.model);
-        let is_full =
-            reply.len() >= row.draw.max_tokens || row.sequence.ids.len() >= model.context();
+        let is_full = reply.len() >= row.draw.max_tokens || row.ids.len() >= model.context();
         Ok(if reply.last().is_some_and(|&id| model.ends_reply(id)) {
             Some(Ending::Solution)
         } else if row.draw.one_step && model.tokenizer().ends_step(reply)? {

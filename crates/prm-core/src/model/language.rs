@@ -13,11 +13,12 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::load::stored_decoder;
 use super::open::Checkpoint;
+use super::tune::refuse_int8;
 use crate::files::{
     BACKBONE_WEIGHTS, ConfigFile, Source, TokenizerFiles, Weights, end_ids, write_safetensors,
 };
 use crate::nn::{Decoder, Linear};
-use crate::parameters::{fingerprint, is_adapter, stored_tensors, unfreeze};
+use crate::parameters::{hash_tensors, is_adapter, stored_tensors, unfreeze};
 use crate::tensors::to_values;
 use crate::{
     Activations, ChatTokenizer, Dtype, Forest, FusedOps, ModelError, RandomBackbone, Rewind,
@@ -75,8 +76,7 @@ impl<B: FusedOps> LanguageModel<B> {
         tokenizer_files.check_fit(tokenizer.id_limit(), shape.vocabulary)?;
         let ends = tokenizer.eos().into_iter().chain(end_ids(folder)?).unique().collect();
 
-        let dtype = dtype.on::<B>(&weights, device)?;
-        let source = Source::stored(&weights, "lm_head.", dtype, device);
+        let source = Source::stored(&weights, "lm_head.", dtype.on::<B>(&weights, device)?, device);
         let head = || Linear::new(&source, [shape.vocabulary, shape.layer.width], false);
         Ok(Self {
             lm_head: (!config.ties_embeddings()?).then(head).transpose()?,
@@ -112,7 +112,10 @@ impl<B: FusedOps> LanguageModel<B> {
     pub fn tune(mut self, tuning: &Tuning, seed: u64) -> Result<Self, ModelError> {
         self.description.config.refuse_dropout()?;
         match tuning {
-            Tuning::Full => Ok(unfreeze(self, |_| true)),
+            Tuning::Full => {
+                refuse_int8(self.decoder.is_int8)?;
+                Ok(unfreeze(Self { decoder: self.decoder.unpacked(), ..self }, |_| true))
+            }
             Tuning::Lora(lora) => {
                 lora.check()?;
                 self.decoder.adapt(&Source::random(seed, &self.decoder.device()), lora)?;
@@ -127,6 +130,7 @@ impl<B: FusedOps> LanguageModel<B> {
     /// Writes a folder that transformers loads, with any adapter merged, into an existing `folder`.
     pub fn save(mut self, folder: &Path) -> Result<(), ModelError> {
         self.decoder.merge_adapters();
+        self.decoder = self.decoder.unpacked();
         let tensors = stored_tensors(&self).into_iter();
         let tensors = tensors.map(|(name, data)| (name.replacen("decoder.", "model.", 1), data()));
         write_safetensors(&folder.join(BACKBONE_WEIGHTS), tensors)?;
@@ -155,11 +159,9 @@ impl<B: FusedOps> LanguageModel<B> {
     pub fn fingerprints(&self) -> [u128; 2] {
         let Description { tokenizer, tokenizer_files, ends, .. } = &*self.description;
         let text = json!([&tokenizer.frame, ends]).to_string();
-        let weights = fingerprint(
-            self,
-            &format!("{}{}", json!(self.decoder.config), self.decoder.rounding()),
-        );
-        [weights, xxh3_128(&[text.as_bytes(), &tokenizer_files.json].concat())]
+        let mut weights = self.decoder.fingerprint(&json!(self.decoder.config).to_string());
+        hash_tensors(&mut weights, &self.lm_head);
+        [weights.digest128(), xxh3_128(&[text.as_bytes(), &tokenizer_files.json].concat())]
     }
 
     /// The log probability of each token of each [reply](Sequence::of_reply), one after another.
@@ -181,7 +183,7 @@ impl<B: FusedOps> LanguageModel<B> {
         self.lm_head.as_ref().map_or_else(|| self.decoder.embeddings(), Linear::weight)
     }
 
-    pub(super) fn logits(&self, vectors: Tensor<B, 2>, head: Tensor<B, 2>) -> Tensor<B, 2> {
+    fn logits(&self, vectors: Tensor<B, 2>, head: Tensor<B, 2>) -> Tensor<B, 2> {
         B::project(vectors.cast(self.decoder.precision), head, None).cast(DType::F32)
     }
 

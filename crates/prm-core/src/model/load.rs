@@ -15,13 +15,14 @@ use crate::files::{
 use crate::nn::{Decoder, DecoderConfig, Head};
 use crate::parameters::stored_tensors;
 use crate::{
-    FusedOps, HeadConfig, LayoutChoice, ModelError, ModelFiles, RandomBackbone, StepTokenizer,
-    Threshold,
+    FusedOps, HeadConfig, LayoutChoice, ModelError, ModelFiles, Projection, RandomBackbone,
+    StepTokenizer, StepVector, Threshold,
 };
 
 /// The type that frozen weights are held in, and on a GPU the activations too.
 ///
-/// Trained parameters, norms, softmax and losses are always `f32`, as is all arithmetic on the CPU.
+/// Trained parameters, norms, softmax and losses are always `f32`. So is all arithmetic on the CPU,
+/// but for the products of `Int8`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Dtype {
@@ -35,6 +36,8 @@ pub enum Dtype {
     Bf16,
     /// Rounded to IEEE half precision.
     F16,
+    /// The layers' matrices and their inputs quantised to 8 bits, in blocks of 64. For the CPU.
+    Int8,
 }
 
 impl FromStr for Dtype {
@@ -46,7 +49,8 @@ impl FromStr for Dtype {
             "f32" | "float32" => Ok(Self::F32),
             "bf16" | "bfloat16" => Ok(Self::Bf16),
             "f16" | "float16" => Ok(Self::F16),
-            _ => Err(ModelError::Setting("expected auto, f32, bf16 or f16".into())),
+            "int8" => Ok(Self::Int8),
+            _ => Err(ModelError::Setting("expected auto, f32, bf16, f16 or int8".into())),
         }
     }
 }
@@ -59,7 +63,11 @@ impl Dtype {
         device: &B::Device,
     ) -> Result<Option<DType>, ModelError> {
         let dtype = match self {
-            Self::Auto if B::WIDENS_WEIGHTS => return Ok(None),
+            Self::Auto | Self::Int8 if B::IS_CPU => return Ok(None),
+            Self::Int8 => {
+                let rule = "int8 runs only on the CPU\n  pass --dtype auto, or --device cpu";
+                return Err(ModelError::Setting(rule.into()));
+            }
             Self::Auto if weights.is_bf16() && B::supports_dtype(device, DType::BF16) => {
                 DType::BF16
             }
@@ -86,6 +94,8 @@ pub struct LoadOptions {
     pub separator: Option<String>,
     /// The head that is wanted. Unless the model has one of that kind, it gets a fresh one.
     pub head: Option<HeadConfig>,
+    /// What the head reads of each step. Unless the model's head reads the same, it gets a fresh one.
+    pub step_vector: Option<StepVector>,
     /// Seeds fresh parameters. Without it, a model that would need any is an error.
     pub seed: Option<u64>,
 }
@@ -125,7 +135,7 @@ impl<B: FusedOps> RewardModel<B> {
         let shape =
             options.truncate(config.decoder()?, manifest.map(|manifest| manifest.layers))?;
         let weights = Weights::of_backbone(&files.backbone.folder)?;
-        let base = base(files, &weights)?;
+        let base = base(files, &weights, shape.windows.len())?;
 
         let tokenizer_files = TokenizerFiles::read(folder)?;
         let (name, tokenizer) = (&files.model.name, &tokenizer_files);
@@ -139,32 +149,35 @@ impl<B: FusedOps> RewardModel<B> {
         tokenizer_files.check_fit(tokenizer.id_limit(), shape.vocabulary)?;
 
         let width = shape.layer.width;
+        let own_vector = manifest.map(|manifest| manifest.step_vector).unwrap_or_default();
+        let step_vector = options.step_vector.unwrap_or(own_vector);
         let own_head = match manifest {
             Some(manifest) => {
                 let weights = Weights::open(&folder.join(HEAD_WEIGHTS))?;
                 Some(Head::new(
                     &Source::stored(&weights, "", Some(DType::F32), device),
                     manifest.head,
-                    width,
+                    own_vector.width(width),
                 )?)
             }
             None => convention.map(|it| checkpoint.head(it.head, width, device)).transpose()?,
         };
-        let own_head =
-            own_head.filter(|head| options.head.is_none_or(|wanted| wanted == head.config));
+        let own_head = own_head.filter(|head| {
+            step_vector == own_vector && options.head.is_none_or(|wanted| wanted == head.config)
+        });
         let head_is_trained = own_head.is_some();
         let head = match (own_head, options.seed) {
             (Some(head), _) => head,
-            (_, Some(seed)) => fresh_head(options, seed, width, device)?,
+            (_, Some(seed)) => fresh_head(options, seed, step_vector.width(width), device)?,
             (_, None) => return Err(ModelError::NoHead(files.model.name.clone())),
         };
 
         let dtype = match (options.dtype, manifest) {
-            (Dtype::Auto, Some(manifest)) => manifest.dtype,
+            // A GPU takes the weights that a model was quantised from.
+            (Dtype::Auto, Some(it)) if B::IS_CPU || it.dtype != Dtype::Int8 => it.dtype,
             (given, _) => given,
         };
-        let mut decoder =
-            stored_decoder(&weights, shape, dtype.on::<B>(&weights, device)?, device)?;
+        let mut decoder = stored_decoder(&weights, shape, dtype, device)?;
         let lora = manifest.and_then(|manifest| manifest.lora.clone());
         if let Some(lora) = &lora {
             let weights = Weights::open(&folder.join(ADAPTER_WEIGHTS))?;
@@ -177,6 +190,7 @@ impl<B: FusedOps> RewardModel<B> {
             dtype,
             lora,
             head_is_trained,
+            step_vector,
             ..Description::new(tokenizer, tokenizer_files, config)
         };
         if let Some(convention) = convention {
@@ -185,6 +199,7 @@ impl<B: FusedOps> RewardModel<B> {
         if let Some(manifest) = manifest {
             description.threshold = manifest.threshold.clone();
             description.aggregate.clone_from(&manifest.aggregate);
+            description.split.clone_from(&manifest.split);
         }
         Ok(Self { decoder, head, description })
     }
@@ -202,10 +217,12 @@ impl<B: FusedOps> RewardModel<B> {
         let tokenizer = options.tokenizer(&tokenizer_files, LayoutChoice::Plain)?;
         let config = backbone.config_file(tokenizer.id_limit());
         let decoder = backbone.decoder(options.truncate(config.decoder()?, None)?, seed, device)?;
+        let step_vector = options.step_vector.unwrap_or_default();
+        let description = Description::new(tokenizer, tokenizer_files, config);
         Ok(Self {
             decoder,
-            head: fresh_head(options, seed, backbone.width, device)?,
-            description: Description::new(tokenizer, tokenizer_files, config),
+            head: fresh_head(options, seed, step_vector.width(backbone.width), device)?,
+            description: Description { step_vector, ..description },
         })
     }
 }
@@ -222,14 +239,17 @@ impl Description {
             head_is_trained: false,
             threshold: Threshold::default(),
             aggregate: "min".into(),
+            step_vector: StepVector::default(),
+            split: serde_json::Value::Null,
         }
     }
 }
 
 /// Names the folder that holds `weights`, and checks them against what the model was trained on.
-fn base(files: &ModelFiles, weights: &Weights) -> Result<Base, ModelError> {
-    let fingerprint = weights.fingerprint()?;
+fn base(files: &ModelFiles, weights: &Weights, layers: usize) -> Result<Base, ModelError> {
     let expected = files.manifest.as_ref().and_then(|manifest| manifest.base.as_ref());
+    let layers = expected.map_or(Some(layers), |expected| expected.layers);
+    let fingerprint = weights.fingerprint(layers)?;
     if expected.is_some_and(|expected| expected.fingerprint != fingerprint) {
         let cause = format!(
             "these are not the weights that {} was trained on\n  restore them, or point `base` in its prm.json at a copy",
@@ -241,22 +261,25 @@ fn base(files: &ModelFiles, weights: &Weights) -> Result<Base, ModelError> {
         model: files.backbone.name.clone(),
         revision: files.backbone.revision.clone(),
         fingerprint,
+        layers,
     })
 }
 
 pub(super) fn stored_decoder<B: FusedOps>(
     weights: &Weights,
     config: DecoderConfig,
-    dtype: Option<DType>,
+    dtype: Dtype,
     device: &B::Device,
 ) -> Result<Decoder<B>, ModelError> {
     // A bare decoder is saved without the prefix that it has inside a task's model.
     let prefix = if weights.shape("embed_tokens.weight").is_some() { "" } else { "model." };
-    let decoder = Decoder::new(&Source::stored(weights, prefix, dtype, device), config)?;
+    let source = Source::stored(weights, prefix, dtype.on::<B>(weights, device)?, device);
+    let decoder = Decoder::new(&source.in_int8(dtype == Dtype::Int8), config)?;
 
     // A tensor that no layer took belongs to some feature that would be silently left out.
-    let taken: Vec<_> =
-        stored_tensors(&decoder).into_iter().map(|(name, _)| format!("{prefix}{name}")).collect();
+    let matrices = Projection::ALL.map(|which| format!("layers.0.{}.weight", which.path()));
+    let taken = stored_tensors(&decoder).into_iter().map(|(name, _)| name).chain(matrices);
+    let taken: Vec<_> = taken.map(|name| format!("{prefix}{name}")).collect();
     let first_layer = format!("{prefix}layers.0.");
     let mut in_layer = weights
         .names()

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
 pub use generate::{Draw, Ending, Generator, Reply};
@@ -25,11 +25,11 @@ pub use tune::Tuning;
 
 use crate::files::{Base, ConfigFile, TokenizerFiles};
 use crate::nn::{Decoder, Head};
-use crate::parameters::fingerprint;
+use crate::parameters::hash_tensors;
 
 use crate::{
-    Activations, Forest, FusedOps, LoraConfig, PrefixCache, Readout, Rewind, Sequence,
-    StepTokenizer, Threshold, TrainingOps,
+    Activations, FusedOps, LoraConfig, PrefixCache, Readout, Rewind, Sequence, StepTokenizer,
+    StepVector, Threshold, TrainingOps,
 };
 
 /// Everything about a model that is not a tensor.
@@ -45,6 +45,8 @@ struct Description {
     head_is_trained: bool,
     threshold: Threshold,
     aggregate: String,
+    step_vector: StepVector,
+    split: Value,
 }
 
 /// A model that gives each step of a solution a logit: the log odds that the step is good.
@@ -59,12 +61,15 @@ pub struct RewardModel<B: Backend> {
 impl<B: FusedOps> RewardModel<B> {
     /// Runs the decoder on the sequences' forest, then the head.
     pub fn read(&self, sequences: &[&Sequence]) -> Readout<B> {
-        self.read_vectors(self.vectors(&Forest::new(sequences)), sequences)
+        self.read_vectors(self.vectors(sequences, &[self.layers()]).swap_remove(0), sequences)
     }
 
-    /// The decoder's output at each position that is read, sequence by sequence: `[reads, width]`.
-    pub fn vectors(&self, forest: &Forest) -> Tensor<B, 2> {
-        self.decoder.forward(forest, &mut [])
+    /// The step vectors after each of so many layers, in one pass. `depths` must be in order. Each
+    /// tensor is `[reads, width]`, sequence by sequence.
+    pub fn vectors(&self, sequences: &[&Sequence], depths: &[usize]) -> Vec<Tensor<B, 2>> {
+        let (forest, spans) = self.step_vector().plan(sequences);
+        let states = self.decoder.forward_at(&forest, &mut [], depths);
+        states.into_iter().map(|states| spans.pool(states)).collect()
     }
 
     /// An empty cache for [`read_cached`](Self::read_cached), of about `bytes` when full.
@@ -74,7 +79,8 @@ impl<B: FusedOps> RewardModel<B> {
 
     /// As [`read`](Self::read), but runs only the tokens that `cache` does not hold yet.
     pub fn read_cached(&self, cache: &mut PrefixCache<B>, sequences: &[&Sequence]) -> Readout<B> {
-        self.read_vectors(cache.vectors(&self.decoder, &Forest::new(sequences)), sequences)
+        let (forest, spans) = self.step_vector().plan(sequences);
+        self.read_vectors(spans.pool(cache.vectors(&self.decoder, &forest)), sequences)
     }
 
     /// Runs the head on what [`vectors`](Self::vectors) gave for these sequences.
@@ -90,7 +96,22 @@ impl<B: FusedOps> RewardModel<B> {
 
     /// The size of a step vector.
     pub fn width(&self) -> usize {
-        self.decoder.config.layer.width
+        self.step_vector().width(self.decoder.config.layer.width)
+    }
+
+    /// What the head reads of each step.
+    pub fn step_vector(&self) -> StepVector {
+        self.description.step_vector
+    }
+
+    /// How text is split into steps for this model, or null if it does not say.
+    pub fn split(&self) -> &Value {
+        &self.description.split
+    }
+
+    /// Replaces what [`split`](Self::split) gives.
+    pub fn set_split(&mut self, split: Value) {
+        self.description.split = split;
     }
 
     /// How many of the decoder's layers are in use.
@@ -133,15 +154,24 @@ impl<B: FusedOps> RewardModel<B> {
         self.description.aggregate = aggregate;
     }
 
-    /// A hash of the decoder's settings and weights: equal hashes give equal step vectors.
+    /// A hash of the decoder's settings and weights.
     pub fn decoder_fingerprint(&self) -> u128 {
         let settings = json!([&self.decoder.config, &self.description.lora]);
-        fingerprint(&self.decoder, &format!("{settings}{}", self.decoder.rounding()))
+        self.decoder.fingerprint(&settings.to_string()).digest128()
+    }
+
+    /// For each number of layers from 1 on, a hash of all that decides the step vectors there.
+    pub fn vector_fingerprints(&self) -> Vec<u128> {
+        let settings = json!([self.step_vector(), &self.description.lora]);
+        self.decoder.fingerprints_by_depth(&settings.to_string())
     }
 
     /// A hash of all that decides the logits.
     pub fn fingerprint(&self) -> u128 {
-        self.decoder_fingerprint() ^ self.tokenizer_fingerprint() ^ fingerprint(&self.head, "head")
+        let mut head = Xxh3::new();
+        head.update(b"head");
+        hash_tensors(&mut head, &self.head);
+        self.decoder_fingerprint() ^ self.tokenizer_fingerprint() ^ head.digest128()
     }
 
     /// A hash of the tokenizer and its layout: equal hashes give equal ids.
@@ -160,7 +190,8 @@ impl<B: TrainingOps> RewardModel<B> {
         sequences: &[&Sequence],
         activations: Activations,
     ) -> (Readout<B>, Rewind<B>) {
-        let (vectors, rewind) = Rewind::forward(&self.decoder, Forest::new(sequences), activations);
-        (self.read_vectors(vectors, sequences), rewind)
+        let (forest, spans) = self.step_vector().plan(sequences);
+        let (states, rewind) = Rewind::forward(&self.decoder, forest, activations);
+        (self.read_vectors(spans.pool(states), sequences), rewind)
     }
 }

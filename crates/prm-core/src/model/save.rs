@@ -12,7 +12,7 @@ use crate::files::{
     write_adapter_config, write_safetensors,
 };
 use crate::parameters::{Fetch, is_adapter, stored_tensors};
-use crate::{FusedOps, ModelError};
+use crate::{FusedOps, ModelError, StepVector};
 
 impl<B: FusedOps> RewardModel<B> {
     /// Writes the model into `folder`, which must exist.
@@ -21,8 +21,10 @@ impl<B: FusedOps> RewardModel<B> {
     /// the folder names that model as its base.
     pub fn save(&self, folder: &Path) -> Result<(), ModelError> {
         let Description { base, lora, .. } = &self.description;
+        let decoder = self.decoder.clone();
+        let decoder = if base.is_none() { decoder.unpacked() } else { decoder };
         let (adapters, backbone): (Vec<_>, _) =
-            stored_tensors(&self.decoder).into_iter().partition(|(name, _)| is_adapter(name));
+            stored_tensors(&decoder).into_iter().partition(|(name, _)| is_adapter(name));
         if base.is_none() {
             write_safetensors(&folder.join(BACKBONE_WEIGHTS), fetch("model.", backbone))?;
         }
@@ -34,8 +36,8 @@ impl<B: FusedOps> RewardModel<B> {
     }
 
     /// Writes a folder that needs no base, with any adapter merged, and gives the class that
-    /// transformers loads it as. With a linear head, that is a token classifier; with any other,
-    /// the decoder alone.
+    /// transformers loads it as. With a linear head on the last token, that is a token classifier;
+    /// with any other, the decoder alone.
     ///
     /// The decoder's weights are rounded to `dtype`, and by `Auto` not at all.
     pub fn export(mut self, folder: &Path, dtype: Dtype) -> Result<&'static str, ModelError> {
@@ -46,11 +48,16 @@ impl<B: FusedOps> RewardModel<B> {
             Dtype::F32 => (Some(DType::F32), "float32"),
             Dtype::Bf16 => (Some(DType::BF16), "bfloat16"),
             Dtype::F16 => (Some(DType::F16), "float16"),
+            Dtype::Int8 => {
+                let rule = "transformers does not load prm's int8\n  export in bf16, and pass --dtype int8 when loading";
+                return Err(ModelError::Setting(rule.into()));
+            }
         };
-        let decoder = fetch("model.", stored_tensors(&self.decoder));
+        let decoder = fetch("model.", stored_tensors(&self.decoder.clone().unpacked()));
         let decoder = decoder
             .map(|(name, data)| (name, rounded.into_iter().fold(data, TensorData::convert_dtype)));
-        let classifier = self.head.as_classifier();
+        let classifier =
+            self.head.as_classifier().filter(|_| self.step_vector() == StepVector::Last);
         let head = classifier.iter().flat_map(|score| fetch("score.", stored_tensors(score)));
         write_safetensors(&folder.join(BACKBONE_WEIGHTS), decoder.chain(head))?;
 
@@ -82,6 +89,8 @@ impl<B: FusedOps> RewardModel<B> {
             lora: self.description.lora.clone(),
             threshold: self.threshold().clone(),
             aggregate: self.aggregate().into(),
+            step_vector: self.step_vector(),
+            split: self.split().clone(),
         };
         manifest.write(folder)
     }

@@ -21,6 +21,12 @@ pub enum Tuning {
     Frozen,
 }
 
+pub(super) fn refuse_int8(is_int8: bool) -> Result<(), ModelError> {
+    let rule = "int8 is for frozen weights, and this run tunes them all\n  \
+        pass --dtype f32, or set model.tuning to Lora";
+    ModelError::require(!is_int8, rule)
+}
+
 impl<B: FusedOps> RewardModel<B> {
     /// Readies a loaded model for training.
     ///
@@ -33,9 +39,10 @@ impl<B: FusedOps> RewardModel<B> {
         match tuning {
             Tuning::Frozen => {}
             Tuning::Full => {
+                refuse_int8(self.decoder.is_int8)?;
                 self.merge_adapter();
                 self.description.base = None;
-                self.decoder = unfreeze(self.decoder, |_| true);
+                self.decoder = unfreeze(self.decoder.unpacked(), |_| true);
             }
             Tuning::Lora(lora) => {
                 lora.check()?;

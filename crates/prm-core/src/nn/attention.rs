@@ -50,13 +50,13 @@ impl<B: FusedOps> SelfAttention<B> {
         pattern: &AttentionPattern,
         store: Option<&mut KeyValueStore<B>>,
     ) -> Tensor<B, 2> {
-        let placed = |projection: &Linear<B>, norm: &Option<RmsNorm<B>>| {
-            let heads = projection.forward(input.clone());
+        let [queries, keys, values] =
+            Linear::forward_merged([&self.q_proj, &self.k_proj, &self.v_proj], input);
+        let placed = |heads, norm: &Option<RmsNorm<B>>| {
             B::rotate(norm.iter().fold(heads, |heads, norm| norm.forward(heads)), rotation)
         };
-        let (queries, keys) =
-            (placed(&self.q_proj, &self.q_norm), placed(&self.k_proj, &self.k_norm));
-        let fresh = [keys, self.v_proj.forward(input)];
+        let (queries, fresh) =
+            (placed(queries, &self.q_norm), [placed(keys, &self.k_norm), values]);
         let [keys, values] = match store {
             Some(store) => store.append(fresh),
             None => fresh,

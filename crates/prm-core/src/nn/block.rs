@@ -56,6 +56,10 @@ impl<B: FusedOps> Block<B> {
         }
     }
 
+    pub fn for_each_projection(&mut self, change: impl Fn(&mut Linear<B>)) {
+        Projection::ALL.into_iter().for_each(|which| change(self.projection(which)));
+    }
+
     /// With `only`, everything after attention runs for just those tokens.
     ///
     /// # Shapes
@@ -78,7 +82,6 @@ impl<B: FusedOps> Block<B> {
 
         let normed = self.post_attention_layernorm.forward(stream.clone());
         let Mlp { gate_proj, up_proj, down_proj } = &self.mlp;
-        let gated = B::swiglu(gate_proj.forward(normed.clone()), up_proj.forward(normed));
-        down_proj.forward_onto(gated, Some(stream))
+        down_proj.forward_onto(Linear::swiglu([gate_proj, up_proj], normed), Some(stream))
     }
 }

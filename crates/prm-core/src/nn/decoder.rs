@@ -4,12 +4,15 @@ use burn::module::{Module, Param};
 use burn::prelude::{Backend, Tensor};
 use burn::tensor::DType;
 use itertools::iproduct;
+use serde_json::json;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::block::Block;
 use super::norm::RmsNorm;
-use super::{DecoderConfig, KeyValueStore, LayerConfig, LoraConfig, Projection};
+use super::{DecoderConfig, KeyValueStore, LayerConfig, Linear, LoraConfig, Projection};
 use crate::files::{Source, normal};
 use crate::ops::{AttentionPattern, Rotation};
+use crate::parameters::hash_tensors;
 use crate::tensors::select_rows;
 use crate::{Forest, FusedOps, ModelError};
 
@@ -29,6 +32,9 @@ pub struct Decoder<B: Backend> {
     /// The type of the activations between the embeddings and the final norm.
     #[module(skip)]
     pub precision: DType,
+    /// Whether the layers' weights are quantised.
+    #[module(skip)]
+    pub is_int8: bool,
 }
 
 impl<B: FusedOps> Decoder<B> {
@@ -36,14 +42,22 @@ impl<B: FusedOps> Decoder<B> {
         let layer = &config.layer;
         let weight =
             source.at("embed_tokens").matrix("weight", [config.vocabulary, layer.width])?;
-        let layers = (0..config.windows.len())
-            .map(|index| Block::new(&source.at("layers").at(index), layer));
+        let is_int8 = source.is_int8();
+        // Each is packed before the next is read, so a quantised model never takes its full size.
+        let layers = (0..config.windows.len()).map(|index| {
+            let mut block = Block::new(&source.at("layers").at(index), layer)?;
+            if source.is_stored() {
+                block.for_each_projection(|linear| linear.pack(is_int8));
+            }
+            Ok(block)
+        });
         Ok(Self {
             embed_tokens: Embedding { weight },
-            layers: layers.collect::<Result<_, _>>()?,
+            layers: layers.collect::<Result<_, ModelError>>()?,
             norm: RmsNorm::new(&source.at("norm"), layer.width, layer.norm_epsilon)?,
             config,
             precision: source.precision(),
+            is_int8,
         })
     }
 
@@ -52,8 +66,55 @@ impl<B: FusedOps> Decoder<B> {
     }
 
     /// What a fingerprint adds for activations that are not `f32`.
-    pub fn rounding(&self) -> &'static str {
-        if self.precision == DType::F32 { "" } else { self.precision.name() }
+    fn rounding(&self) -> &'static str {
+        match self.precision {
+            _ if self.is_int8 => "int8",
+            DType::F32 => "",
+            other => other.name(),
+        }
+    }
+
+    /// A hash of `settings` and of every weight. Stored runs hold it, so it must not change.
+    pub fn fingerprint(&self, settings: &str) -> Xxh3 {
+        let mut hash = Xxh3::new();
+        hash.update(format!("{settings}{}", self.rounding()).as_bytes());
+        hash_tensors(&mut hash, &self.embed_tokens);
+        self.unpacked_layers().for_each(|block| hash_tensors(&mut hash, &block));
+        hash_tensors(&mut hash, &self.norm);
+        hash
+    }
+
+    /// For each number of layers from 1 on, a hash of `settings` and of all that decides the output
+    /// of this decoder cut there.
+    pub fn fingerprints_by_depth(&self, settings: &str) -> Vec<u128> {
+        let (mut hash, DecoderConfig { layer, rope, windows, .. }) = (Xxh3::new(), &self.config);
+        hash.update(json!([settings, layer, rope, self.rounding()]).to_string().as_bytes());
+        hash_tensors(&mut hash, &self.embed_tokens);
+        hash_tensors(&mut hash, &self.norm);
+        let hashes = self.unpacked_layers().zip(windows).map(|(block, window)| {
+            hash.update(json!(window).to_string().as_bytes());
+            hash_tensors(&mut hash, &block);
+            hash.digest128()
+        });
+        hashes.collect()
+    }
+
+    /// One at a time, since all of them could take several times the memory.
+    fn unpacked_layers(&self) -> impl Iterator<Item = Block<B>> {
+        self.layers.iter().cloned().map(|mut block| {
+            block.for_each_projection(Linear::unpack);
+            block
+        })
+    }
+
+    pub fn for_each_projection(&mut self, change: impl Fn(&mut Linear<B>)) {
+        self.layers.iter_mut().for_each(|block| block.for_each_projection(&change));
+    }
+
+    /// With every weight a parameter, as saving and full tuning need.
+    pub fn unpacked(mut self) -> Self {
+        self.for_each_projection(Linear::unpack);
+        self
     }
 
     /// `[vocabulary, width]`
@@ -84,20 +145,37 @@ impl<B: FusedOps> Decoder<B> {
     }
 
     pub fn merge_adapters(&mut self) {
-        for (index, target) in iproduct!(0..self.layers.len(), Projection::ALL) {
-            self.layers[index].projection(target).merge();
-        }
+        self.for_each_projection(Linear::merge);
     }
 
     /// The hidden states, after the final norm, at the tokens that are read: `[reads, width]`.
     ///
     /// A resumed forest needs each layer's store, and any other none.
     pub fn forward(&self, forest: &Forest, stores: &mut [KeyValueStore<B>]) -> Tensor<B, 2> {
+        self.forward_at(forest, stores, &[self.layers.len()]).swap_remove(0)
+    }
+
+    /// As `forward`, for this decoder cut after each of so many layers, in one pass. `depths` must
+    /// be in order.
+    pub fn forward_at(
+        &self,
+        forest: &Forest,
+        stores: &mut [KeyValueStore<B>],
+        depths: &[usize],
+    ) -> Vec<Tensor<B, 2>> {
         let forest = &*forest.bucketed::<B>();
-        let rotation = self.rotation(forest);
-        (0..self.layers.len()).fold(self.embed(forest), |stream, index| {
-            self.layer(index, stream, (forest, &rotation), stores.get_mut(index))
-        })
+        let (rotation, mut outputs) = (self.rotation(forest), Vec::new());
+        let mut stream = self.embed(forest);
+        for index in 0..depths.last().copied().unwrap_or(0) {
+            stream = self.layer(index, stream, (forest, &rotation), stores.get_mut(index));
+            if index + 1 == self.layers.len() {
+                outputs.push(stream.clone());
+            } else if depths.contains(&(index + 1)) {
+                let read = select_rows(stream.clone(), &forest.reads);
+                outputs.push(self.norm.forward(read.cast(DType::F32)));
+            }
+        }
+        outputs
     }
 
     pub fn embed(&self, forest: &Forest) -> Tensor<B, 2> {

@@ -1,79 +1,18 @@
 //! A linear layer, with or without a LoRA adapter.
 
+use std::sync::Arc;
+
 use burn::module::{Module, Param, ParamId};
 use burn::prelude::{Backend, Tensor};
 use burn::tensor::DType;
-use serde::{Deserialize, Serialize};
 
+use super::LoraConfig;
+use super::weight::{pack, unpack};
 use crate::files::Source;
+use crate::kernels::packed::Packed;
+use crate::ops::{Adapter, plain};
 use crate::tensors::from_values;
 use crate::{FusedOps, ModelError};
-
-/// One of the seven linear maps in a decoder layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-#[non_exhaustive]
-pub enum Projection {
-    Query,
-    Key,
-    Value,
-    Output,
-    Gate,
-    Up,
-    Down,
-}
-
-impl Projection {
-    pub(crate) const ALL: [Self; 7] =
-        [Self::Query, Self::Key, Self::Value, Self::Output, Self::Gate, Self::Up, Self::Down];
-
-    /// Its path inside a layer.
-    pub(crate) fn path(self) -> &'static str {
-        match self {
-            Self::Query => "self_attn.q_proj",
-            Self::Key => "self_attn.k_proj",
-            Self::Value => "self_attn.v_proj",
-            Self::Output => "self_attn.o_proj",
-            Self::Gate => "mlp.gate_proj",
-            Self::Up => "mlp.up_proj",
-            Self::Down => "mlp.down_proj",
-        }
-    }
-
-    /// Its name in PEFT's `target_modules`.
-    pub(crate) fn name(self) -> &'static str {
-        self.path().rsplit('.').next().unwrap_or_default()
-    }
-}
-
-/// Low-rank adapters: a frozen weight `W` acts as `W + (alpha / rank) · B · A`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct LoraConfig {
-    /// The inner size of `B · A`.
-    pub rank: usize,
-    /// The scale's numerator.
-    pub alpha: f32,
-    /// The projections that get an adapter.
-    pub targets: Vec<Projection>,
-}
-
-impl Default for LoraConfig {
-    fn default() -> Self {
-        Self { rank: 16, alpha: 32.0, targets: Projection::ALL.to_vec() }
-    }
-}
-
-impl LoraConfig {
-    pub(crate) fn check(&self) -> Result<(), ModelError> {
-        let has_rank = (1..=super::LARGEST_SIZE).contains(&self.rank);
-        ModelError::require(
-            has_rank && self.alpha > 0.0 && !self.targets.is_empty(),
-            "LoRA needs a rank from 1 to 131072, an alpha above 0, and at least one target",
-        )
-    }
-}
 
 #[derive(Module, Debug)]
 struct Lora<B: Backend> {
@@ -87,8 +26,10 @@ struct Lora<B: Backend> {
 /// `y = x · weightᵀ + bias`.
 #[derive(Module, Debug)]
 pub struct Linear<B: Backend> {
-    /// `[outputs, inputs]`, as PyTorch has it.
-    weight: Param<Tensor<B, 2>>,
+    /// `[outputs, inputs]`, as PyTorch has it. It is absent exactly while `packed` holds it.
+    weight: Option<Param<Tensor<B, 2>>>,
+    #[module(skip)]
+    packed: Option<Arc<Packed>>,
     bias: Option<Param<Tensor<B, 1>>>,
     lora: Option<Lora<B>>,
 }
@@ -96,14 +37,50 @@ pub struct Linear<B: Backend> {
 impl<B: FusedOps> Linear<B> {
     /// `shape` is `[outputs, inputs]`.
     pub fn new(source: &Source<B>, shape: [usize; 2], bias: bool) -> Result<Self, ModelError> {
-        let weight = source.matrix("weight", shape)?;
+        let weight = source.matrix("weight", shape)?.val();
         let bias = bias.then(|| source.vector("bias", shape[0], 0.0)).transpose()?;
-        Ok(Self { weight, bias, lora: None })
+        Ok(Self { bias, ..Self::of_weight(weight) })
+    }
+
+    pub fn of_weight(weight: Tensor<B, 2>) -> Self {
+        let weight = Some(Param::initialized(ParamId::new(), weight));
+        Self { weight, packed: None, bias: None, lora: None }
+    }
+
+    /// On the CPU, lays a frozen weight out for the kernels, in its own type or quantised.
+    /// Visitors of the module then no longer see it.
+    pub fn pack(&mut self, int8: bool) {
+        if let Some(weight) = self.weight.take_if(|_| B::IS_CPU) {
+            self.packed = Some(Arc::new(pack(weight.consume().1, int8)));
+        }
+    }
+
+    /// Makes the weight a parameter again.
+    pub fn unpack(&mut self) {
+        if self.packed.is_some() {
+            self.set_weight(self.weight());
+        }
+    }
+
+    pub fn weight(&self) -> Tensor<B, 2> {
+        match (&self.weight, &self.packed) {
+            (Some(weight), _) => weight.val(),
+            (_, packed) => unpack(packed.as_ref().expect("a weight is a parameter or packed")),
+        }
+    }
+
+    fn set_weight(&mut self, weight: Tensor<B, 2>) {
+        (self.weight, self.packed) = (Self::of_weight(weight.detach()).weight, None);
+    }
+
+    fn shape(&self) -> [usize; 2] {
+        self.packed.as_ref().map_or_else(|| self.weight().dims(), |packed| packed.shape())
     }
 
     /// Adds an adapter. A fresh one changes nothing: `B` is zero, and `A` has PEFT's variance.
     pub fn adapt(&mut self, source: &Source<B>, config: &LoraConfig) -> Result<(), ModelError> {
-        let [outputs, inputs] = self.weight.dims();
+        let [outputs, inputs] = self.shape();
+        self.pack(false);
         let deviation = (3.0 * inputs as f32).sqrt().recip();
         self.lora = Some(Lora {
             a: source.with_deviation(deviation).matrix("lora_A.weight", [config.rank, inputs])?,
@@ -116,9 +93,8 @@ impl<B: FusedOps> Linear<B> {
     /// Folds the adapter into the weight.
     pub fn merge(&mut self) {
         if let Some(Lora { a, b, scale }) = self.lora.take() {
-            let weight = self.weight.val().cast(DType::F32);
-            let merged = B::project(b.val() * scale, a.val().transpose(), Some(weight));
-            self.weight = Param::initialized(self.weight.id, merged.detach());
+            let weight = self.weight().cast(DType::F32);
+            self.set_weight(B::project(b.val() * scale, a.val().transpose(), Some(weight)));
         }
     }
 
@@ -132,9 +108,8 @@ impl<B: FusedOps> Linear<B> {
             (good - bad).detach()
         }
         Self {
-            weight: self.weight.map(|weight| difference(weight, rows)),
-            bias: self.bias.map(|bias| bias.map(|bias| difference(bias, rows))),
-            lora: None,
+            bias: self.bias.clone().map(|bias| bias.map(|bias| difference(bias, rows))),
+            ..Self::of_weight(difference(self.weight(), rows))
         }
     }
 
@@ -144,24 +119,20 @@ impl<B: FusedOps> Linear<B> {
             Tensor::cat(vec![row.zeros_like(), row], 0)
         }
         Self {
-            weight: self.weight.map(second),
-            bias: self.bias.map(|it| it.map(second)),
-            lora: None,
+            bias: self.bias.clone().map(|it| it.map(second)),
+            ..Self::of_weight(second(self.weight()))
         }
     }
 
     pub fn ensure_bias(&mut self) {
         if self.bias.is_none() {
-            self.set_bias(vec![0.0; self.weight.dims()[0]]);
+            self.set_bias(vec![0.0; self.shape()[0]]);
         }
     }
 
-    pub fn weight(&self) -> Tensor<B, 2> {
-        self.weight.val()
-    }
-
     pub fn set_bias(&mut self, bias: Vec<f32>) {
-        let bias = from_values(bias, [self.weight.dims()[0]], &self.weight.device());
+        let device = self.weight.as_ref().map(|weight| weight.device()).unwrap_or_default();
+        let bias = from_values(bias, [self.shape()[0]], &device);
         self.bias = Some(Param::initialized(ParamId::new(), bias));
     }
 
@@ -178,12 +149,39 @@ impl<B: FusedOps> Linear<B> {
         input: Tensor<B, 2>,
         residual: Option<Tensor<B, 2>>,
     ) -> Tensor<B, 2> {
-        let output = match &self.lora {
-            Some(Lora { a, b, scale }) => {
-                B::project_adapted([input, self.weight.val(), a.val(), b.val()], *scale, residual)
-            }
-            None => B::project(input, self.weight.val(), residual),
+        let adapter = (self.lora.as_ref())
+            .map(|Lora { a, b, scale }| Adapter { matrices: [a.val(), b.val()], scale: *scale });
+        self.add_bias(match (&self.packed, adapter) {
+            (Some(weight), adapter) => B::project_packed(input, weight, adapter, residual),
+            (None, None) => B::project(input, self.weight(), residual),
+            (None, adapter) => plain::adapted(input, self.weight(), adapter, residual),
+        })
+    }
+
+    /// The outputs of three layers that take one input, in one product where that can be.
+    pub fn forward_merged(layers: [&Self; 3], input: Tensor<B, 2>) -> [Tensor<B, 2>; 3] {
+        let [Some(query), Some(key), Some(value)] = layers.map(Self::mergeable) else {
+            return layers.map(|layer| layer.forward(input.clone()));
         };
+        let [query, key, value] = B::project_merged(input, [query, key, value]);
+        [(0, query), (1, key), (2, value)].map(|(index, output)| layers[index].add_bias(output))
+    }
+
+    /// `silu(gate(input)) · up(input)`, in one product where that can be.
+    pub fn swiglu(layers @ [gate, up]: [&Self; 2], input: Tensor<B, 2>) -> Tensor<B, 2> {
+        match layers.map(|layer| layer.mergeable().filter(|_| layer.bias.is_none())) {
+            [Some(gate), Some(up)] if gate.storage() == up.storage() => {
+                B::swiglu_merged(input, [gate, up])
+            }
+            _ => B::swiglu(gate.forward(input.clone()), up.forward(input)),
+        }
+    }
+
+    fn mergeable(&self) -> Option<&Arc<Packed>> {
+        self.packed.as_ref().filter(|_| self.lora.is_none())
+    }
+
+    fn add_bias(&self, output: Tensor<B, 2>) -> Tensor<B, 2> {
         match &self.bias {
             Some(bias) => {
                 let bias = bias.val().cast(output.dtype());

@@ -3,6 +3,7 @@
 use std::f32::consts::TAU;
 
 use burn::prelude::Backend;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::ancestry::Ancestry;
@@ -50,13 +51,15 @@ impl Rope {
             .map(|frequency| self.scaling.map_or(frequency, |scaling| scaling.apply(frequency)))
             .collect();
         let depths = ancestry.queries().map(|token| ancestry.depth(token));
-        let (sin, cos): (Vec<f32>, Vec<f32>) = (0..=depths.clone().max().unwrap_or(0))
-            .flat_map(|depth| {
+        let distinct = depths.clone().sorted_unstable().dedup().collect_vec();
+        let rows = depths.map(|depth| distinct.partition_point(|&it| it < depth)).collect_vec();
+        let (sin, cos): (Vec<f32>, Vec<f32>) = (distinct.iter())
+            .flat_map(|&depth| {
                 frequencies.iter().map(move |frequency| (depth as f32 * frequency).sin_cos())
             })
             .unzip();
         let by_token = |table: &[f32]| {
-            let rows: Vec<_> = depths.clone().map(|depth| &table[depth * half..][..half]).collect();
+            let rows: Vec<_> = rows.iter().map(|row| &table[row * half..][..half]).collect();
             from_values(rows.concat(), [rows.len(), half], device)
         };
         Rotation { cos: by_token(&cos), sin: by_token(&sin) }

@@ -1,14 +1,17 @@
 //! The CPU kernels on Flex tensors.
 
+use std::sync::Arc;
+
 use burn::backend::Flex;
 use burn::prelude::{Tensor, TensorData};
 use burn::tensor::{DType, Element, TensorPrimitive};
 use burn_flex::FlexTensor;
 use half::{bf16, f16};
 
-use super::{AttentionPattern, FusedOps, Rotation};
+use super::{Adapter, AttentionPattern, FusedOps, Rotation};
 use crate::kernels::attention::Attention;
-use crate::kernels::{Matrix, Product, Widen, likelihood, matmul, norm, rotary, sums, swiglu};
+use crate::kernels::packed::{self, Output, Packed};
+use crate::kernels::{Matrix, Widen, likelihood, matmul, norm, rotary, sums, swiglu};
 use crate::parameters::AdamStep;
 
 /// A contiguous tensor, which kernels can read as a slice.
@@ -31,6 +34,12 @@ impl Dense {
     /// Gives `values` this tensor's shape.
     pub fn with(&self, values: Vec<f32>) -> Self {
         Self(FlexTensor::from_data(TensorData::new(values, self.0.layout().shape().clone())))
+    }
+
+    /// Cuts `values` into as many rows as this tensor has.
+    fn with_rows(&self, values: Vec<f32>) -> Self {
+        let (rows, len) = (self.dims()[0], values.len());
+        Self::new(values, [rows, len / rows])
     }
 
     pub fn into_primitive(self) -> FlexTensor {
@@ -78,49 +87,53 @@ impl Weight {
 /// Some rows and the weight that they are multiplied by.
 pub(super) type Factors<'a> = [&'a Dense; 2];
 
-/// `onto + rows · weight`, for a weight of any float type, plus an adapter's like product.
-/// Adds in place if `onto` is not shared.
-pub(super) fn times_weight(
-    factors: Factors,
-    adapter: Option<Factors>,
-    way: Weight,
-    onto: Option<Dense>,
-) -> Dense {
+/// `onto + rows · weight`, for a weight of any float type. Adds in place if `onto` is not shared.
+pub(super) fn times_weight(factors: Factors, way: Weight, onto: Option<Dense>) -> Dense {
     fn typed<T: Widen + Element + bytemuck::Pod>(
         [rows, weight]: Factors,
-        adapter: Option<Factors>,
         way: Weight,
         onto: Option<Dense>,
     ) -> Dense {
-        let plus = adapter.map(|[rows, weight]| [rows.matrix(), way.of(weight)]);
-        let product = Product { left: rows.matrix(), right: way.of::<T>(weight), plus };
+        let product = rows.matrix().times(way.of::<T>(weight));
         if let Some(mut onto) = onto {
             matmul::add_product(onto.values_mut(), product);
             return onto;
         }
-        let (values, rows) = (matmul::multiply(product), rows.dims()[0]);
-        let columns = values.len() / rows;
-        Dense::new(values, [rows, columns])
+        rows.with_rows(matmul::multiply(product))
     }
     match factors[1].0.dtype() {
-        DType::BF16 => typed::<bf16>(factors, adapter, way, onto),
-        DType::F16 => typed::<f16>(factors, adapter, way, onto),
-        _ => typed::<f32>(factors, adapter, way, onto),
+        DType::BF16 => typed::<bf16>(factors, way, onto),
+        DType::F16 => typed::<f16>(factors, way, onto),
+        _ => typed::<f32>(factors, way, onto),
     }
+}
+
+/// `onto + rows · weightᵀ`, plus an adapter's narrow rows times its second matrix.
+pub(super) fn times_packed(
+    rows: &Dense,
+    weight: &Packed,
+    adapter: Option<(Factors, Weight)>,
+    mut onto: Option<Dense>,
+) -> Dense {
+    let plus = adapter.map(|([narrow, second], way)| [narrow.matrix(), way.of(second)]);
+    let output = Output { weight, plus, onto: onto.as_mut().map(Dense::values_mut) };
+    let product = packed::project(rows.values(), vec![output]).swap_remove(0);
+    onto.unwrap_or_else(|| rows.with_rows(product))
 }
 
 /// `onto + input · (W + scale · B · A)ᵀ`, and its narrow middle, `scale · input · Aᵀ`.
 pub(super) fn times_adapted(
-    [input, weight, a, b]: [&Dense; 4],
+    [input, a, b]: [&Dense; 3],
+    weight: &Packed,
     scale: f32,
     onto: Option<Dense>,
 ) -> (Dense, Dense) {
     let narrow = scaled([input, a], scale, Weight::Transposed);
-    (times_weight([input, weight], Some([&narrow, b]), Weight::Transposed, onto), narrow)
+    (times_packed(input, weight, Some(([&narrow, b], Weight::Transposed)), onto), narrow)
 }
 
 pub(super) fn scaled(factors: Factors, scale: f32, way: Weight) -> Dense {
-    let mut product = times_weight(factors, None, way, None);
+    let mut product = times_weight(factors, way, None);
     product.values_mut().iter_mut().for_each(|value| *value *= scale);
     product
 }
@@ -152,7 +165,7 @@ pub(super) fn log_likelihood(logits: &Dense, targets: &[usize]) -> Dense {
 }
 
 impl FusedOps for Flex {
-    const WIDENS_WEIGHTS: bool = true;
+    const IS_CPU: bool = true;
 
     fn project(
         input: Tensor<Self, 2>,
@@ -160,16 +173,33 @@ impl FusedOps for Flex {
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
         let (input, weight) = (Dense::of(input), Dense::of(weight));
-        times_weight([&input, &weight], None, Weight::Transposed, onto.map(Dense::of)).into_tensor()
+        times_weight([&input, &weight], Weight::Transposed, onto.map(Dense::of)).into_tensor()
     }
 
-    fn project_adapted(
-        operands: [Tensor<Self, 2>; 4],
-        scale: f32,
+    fn project_packed(
+        input: Tensor<Self, 2>,
+        weight: &Arc<Packed>,
+        adapter: Option<Adapter<Self>>,
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
-        let (operands, onto) = (operands.map(Dense::of), onto.map(Dense::of));
-        times_adapted(operands.each_ref(), scale, onto).0.into_tensor()
+        let (input, onto) = (Dense::of(input), onto.map(Dense::of));
+        let Some(Adapter { matrices, scale }) = adapter else {
+            return times_packed(&input, weight, None, onto).into_tensor();
+        };
+        let [a, b] = matrices.map(Dense::of);
+        times_adapted([&input, &a, &b], weight, scale, onto).0.into_tensor()
+    }
+
+    fn project_merged(input: Tensor<Self, 2>, weights: [&Arc<Packed>; 3]) -> [Tensor<Self, 2>; 3] {
+        let input = Dense::of(input);
+        let outputs = weights.map(|weight| Output { weight, plus: None, onto: None });
+        let mut products = packed::project(input.values(), outputs.into());
+        std::array::from_fn(|_| input.with_rows(products.remove(0)).into_tensor())
+    }
+
+    fn swiglu_merged(input: Tensor<Self, 2>, [gate, up]: [&Arc<Packed>; 2]) -> Tensor<Self, 2> {
+        let input = Dense::of(input);
+        input.with_rows(packed::swiglu(input.values(), [gate, up])).into_tensor()
     }
 
     fn rms_norm(input: Tensor<Self, 2>, weight: Tensor<Self, 1>, epsilon: f32) -> Tensor<Self, 2> {

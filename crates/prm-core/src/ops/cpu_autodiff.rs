@@ -1,5 +1,6 @@
 //! The CPU kernels as nodes of Burn's autodiff graph. Each keeps only what its gradients need.
 
+use std::sync::Arc;
 use std::{array, fmt};
 
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
@@ -10,8 +11,9 @@ use burn::prelude::Tensor;
 use burn::tensor::TensorPrimitive;
 use burn::tensor::ops::FloatTensor;
 
-use super::cpu::{self, Dense, Weight, times_adapted, times_weight};
-use super::{AttentionPattern, FusedOps, Rotation};
+use super::cpu::{self, Dense, Weight, times_adapted, times_packed, times_weight};
+use super::{Adapter, AttentionPattern, FusedOps, Rotation};
+use crate::kernels::packed::Packed;
 use crate::kernels::{likelihood, matmul, norm, swiglu};
 
 type Cpu = Autodiff<Flex>;
@@ -79,7 +81,7 @@ fn or_stand_in(onto: Option<Tensor<Cpu, 2>>) -> (bool, Tensor<Cpu, 2>) {
 }
 
 impl FusedOps for Cpu {
-    const WIDENS_WEIGHTS: bool = true;
+    const IS_CPU: bool = true;
 
     fn project(
         input: Tensor<Self, 2>,
@@ -91,11 +93,11 @@ impl FusedOps for Cpu {
             [input, weight, onto].map(primitive),
             |[input, weight, onto], [for_input, for_weight, _]| {
                 let output =
-                    times_weight([&input, &weight], None, Weight::Transposed, adds.then_some(onto));
+                    times_weight([&input, &weight], Weight::Transposed, adds.then_some(onto));
                 let (weight, input) = (for_input.then_some(weight), for_weight.then_some(input));
                 let pullback = Pullback::new(move |grad| {
                     [
-                        weight.map(|it| times_weight([&grad, &it], None, Weight::AsStored, None)),
+                        weight.map(|it| times_weight([&grad, &it], Weight::AsStored, None)),
                         input.map(|input| weight_gradient(&grad, &input)),
                         Some(grad),
                     ]
@@ -105,33 +107,38 @@ impl FusedOps for Cpu {
         )
     }
 
-    fn project_adapted(
-        operands: [Tensor<Self, 2>; 4],
-        scale: f32,
+    fn project_packed(
+        input: Tensor<Self, 2>,
+        weight: &Arc<Packed>,
+        adapter: Option<Adapter<Self>>,
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
-        let ([input, weight, a, b], (adds, onto)) = (operands, or_stand_in(onto));
-        record(
-            [input, weight, a, b, onto].map(primitive),
-            |[operands @ .., onto], [for_input, for_weight, ..]| {
-                let (output, narrow) =
-                    times_adapted(operands.each_ref(), scale, adds.then_some(onto));
-                let [input, weight, a, b] = operands;
+        let (weight, (adds, onto)) = (weight.clone(), or_stand_in(onto));
+        let Some(Adapter { matrices: [a, b], scale }) = adapter else {
+            return record([input, onto].map(primitive), |[input, onto], [for_input, _]| {
+                let output = times_packed(&input, &weight, None, adds.then_some(onto));
                 let pullback = Pullback::new(move |grad| {
-                    let of_narrow = cpu::scaled([&grad, &b], scale, Weight::AsStored);
-                    let plus = Some([&of_narrow, &a]);
-                    [
-                        for_input
-                            .then(|| times_weight([&grad, &weight], plus, Weight::AsStored, None)),
-                        for_weight.then(|| weight_gradient(&grad, &input)),
-                        Some(weight_gradient(&of_narrow, &input)),
-                        Some(weight_gradient(&grad, &narrow)),
-                        Some(grad),
-                    ]
+                    let of_input = || times_packed(&grad, weight.transposed(), None, None);
+                    [for_input.then(of_input), Some(grad)]
                 });
                 (output, pullback)
-            },
-        )
+            });
+        };
+        record([input, a, b, onto].map(primitive), |[input, a, b, onto], [for_input, ..]| {
+            let (output, narrow) =
+                times_adapted([&input, &a, &b], &weight, scale, adds.then_some(onto));
+            let pullback = Pullback::new(move |grad| {
+                let of_narrow = cpu::scaled([&grad, &b], scale, Weight::AsStored);
+                let adapter = Some(([&of_narrow, &a], Weight::AsStored));
+                [
+                    for_input.then(|| times_packed(&grad, weight.transposed(), adapter, None)),
+                    Some(weight_gradient(&of_narrow, &input)),
+                    Some(weight_gradient(&grad, &narrow)),
+                    Some(grad),
+                ]
+            });
+            (output, pullback)
+        })
     }
 
     fn rms_norm(input: Tensor<Self, 2>, weight: Tensor<Self, 1>, epsilon: f32) -> Tensor<Self, 2> {

@@ -14,13 +14,23 @@ use burn::prelude::{Backend, Tensor};
 
 use crate::Forest;
 use crate::ancestry::Ancestry;
+use crate::kernels::packed::Packed;
 use crate::parameters::AdamStep;
+use crate::tensors::from_values;
 
 /// The cosines and sines of each token's rotary angles, both `[tokens, head_size / 2]`.
 #[derive(Clone, Debug)]
 pub struct Rotation<B: Backend> {
     pub(crate) cos: Tensor<B, 2>,
     pub(crate) sin: Tensor<B, 2>,
+}
+
+/// LoRA's `scale · B · A`.
+#[derive(Clone, Debug)]
+pub struct Adapter<B: Backend> {
+    /// `A` as `[rank, inputs]`, and `B` as `[outputs, rank]`.
+    pub(crate) matrices: [Tensor<B, 2>; 2],
+    pub(crate) scale: f32,
 }
 
 /// Who attends to whom, and with heads of what size.
@@ -45,9 +55,10 @@ impl AttentionPattern {
 /// CPU replaces them all with fused kernels that have their own backward passes, and GPUs replace
 /// attention. The methods are the crate's own business, and may change.
 pub trait FusedOps: Backend {
-    /// Whether `project` reads 16-bit weights at no extra cost.
+    /// Whether the CPU's kernels run. They compute in `f32` whatever a weight is held in, and want
+    /// frozen weights packed.
     #[doc(hidden)]
-    const WIDENS_WEIGHTS: bool = false;
+    const IS_CPU: bool = false;
 
     /// Whether batches are padded to one of a few sizes.
     #[doc(hidden)]
@@ -63,14 +74,29 @@ pub trait FusedOps: Backend {
         plain::linear(input, weight, onto)
     }
 
-    /// As `project`, with the weight `W + scale · B · A`. The operands are the input, `W`, `A` and `B`.
+    /// As `project`, for a packed weight with any adapter.
     #[doc(hidden)]
-    fn project_adapted(
-        operands: [Tensor<Self, 2>; 4],
-        scale: f32,
+    fn project_packed(
+        input: Tensor<Self, 2>,
+        weight: &Arc<Packed>,
+        adapter: Option<Adapter<Self>>,
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
-        plain::adapted(operands, scale, onto)
+        let weight = from_values(weight.unpack(), weight.shape(), &input.device());
+        plain::adapted(input, weight, adapter, onto)
+    }
+
+    /// One input's products with several packed weights.
+    #[doc(hidden)]
+    fn project_merged(input: Tensor<Self, 2>, weights: [&Arc<Packed>; 3]) -> [Tensor<Self, 2>; 3] {
+        weights.map(|weight| Self::project_packed(input.clone(), weight, None, None))
+    }
+
+    /// `swiglu` of the products with a gate and an up projection, which have one storage.
+    #[doc(hidden)]
+    fn swiglu_merged(input: Tensor<Self, 2>, weights: [&Arc<Packed>; 2]) -> Tensor<Self, 2> {
+        let [gate, up] = weights.map(|it| Self::project_packed(input.clone(), it, None, None));
+        Self::swiglu(gate, up)
     }
 
     /// `weight · input / √(mean input² + ε)` over each row.

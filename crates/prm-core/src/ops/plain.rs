@@ -8,7 +8,7 @@ use burn::tensor::DType;
 use burn::tensor::activation::{log_softmax, silu, softmax};
 use itertools::iproduct;
 
-use super::{AttentionPattern, Rotation};
+use super::{Adapter, AttentionPattern, Rotation};
 use crate::parameters::AdamStep;
 use crate::tensors::{indices, select_rows};
 
@@ -29,11 +29,17 @@ pub fn linear<B: Backend>(
 }
 
 pub fn adapted<B: Backend>(
-    [input, weight, a, b]: [Tensor<B, 2>; 4],
-    scale: f32,
+    input: Tensor<B, 2>,
+    weight: Tensor<B, 2>,
+    adapter: Option<Adapter<B>>,
     onto: Option<Tensor<B, 2>>,
 ) -> Tensor<B, 2> {
-    linear(linear(input.clone(), a, None) * scale, b, Some(linear(input, weight, onto)))
+    match adapter {
+        Some(Adapter { matrices: [a, b], scale }) => {
+            linear(linear(input.clone(), a, None) * scale, b, Some(linear(input, weight, onto)))
+        }
+        None => linear(input, weight, onto),
+    }
 }
 
 /// Computes in `f32`, and gives the result in the input's type.

@@ -10,6 +10,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::Forest;
+use crate::kernels::Matrix;
+use crate::kernels::packed::Storage;
 use crate::testing::{Cpu, assert_close, noise, seeded, sequences, values};
 
 /// Runs both versions on the same random inputs, and backpropagates the same random gradient.
@@ -43,13 +45,25 @@ proptest! {
     }
 
     #[test]
-    fn adapted(rows in 1..30usize, inputs in 1..70usize, outputs in 1..70usize, rank in 1..9usize) {
-        let [x, w, a, b] = [[rows, inputs], [outputs, inputs], [rank, inputs], [outputs, rank]];
-        check([x, w, a, b], |it| Cpu::project_adapted(it, 0.3, None), |it| plain::adapted(it, 0.3, None));
+    fn packed(rows in 1..60usize, inputs in 1..140usize, outputs in 1..140usize, rank in 1..9usize) {
+        let weight = || noise::<Cpu>([outputs, inputs], 50) * 0.1;
+        let packed = &Arc::new(Packed::new(Matrix::new(&values(weight()), inputs), Storage::F32));
+        let [x, a, b, onto] = [[rows, inputs], [rank, inputs], [outputs, rank], [rows, outputs]];
+        let adapter = |a, b| Some(Adapter { matrices: [a, b], scale: 0.03 });
         check(
-            [x, w, a, b, [rows, outputs]],
-            |[it @ .., onto]| Cpu::project_adapted(it, 0.3, Some(onto)),
-            |[it @ .., onto]| plain::adapted(it, 0.3, Some(onto)),
+            [x, onto],
+            |[x, onto]| Cpu::project_packed(x, packed, None, Some(onto)),
+            |[x, onto]| plain::linear(x, weight(), Some(onto)),
+        );
+        check(
+            [x, a, b],
+            |[x, a, b]| Cpu::project_packed(x, packed, adapter(a, b), None),
+            |[x, a, b]| plain::adapted(x, weight(), adapter(a, b), None),
+        );
+        check(
+            [x, a, b, onto],
+            |[x, a, b, onto]| Cpu::project_packed(x, packed, adapter(a, b), Some(onto)),
+            |[x, a, b, onto]| plain::adapted(x, weight(), adapter(a, b), Some(onto)),
         );
     }
 

@@ -80,6 +80,12 @@ impl ChatTokenizer {
         Ok(self.tokenizer.whole.decode(ids, true)?)
     }
 
+    /// The text that each token of a reply adds. One that ends inside a character adds none.
+    pub fn pieces(&self, reply: &[u32]) -> Result<Vec<String>, EncodeError> {
+        let mut stream = self.tokenizer.whole.decode_stream(true);
+        reply.iter().map(|&id| Ok(stream.step(id)?.unwrap_or_default())).collect()
+    }
+
     /// How many tokens a text has.
     pub fn count(&self, text: &str) -> Result<usize, EncodeError> {
         Ok(self.tokenizer.plain.encode(text)?.len())

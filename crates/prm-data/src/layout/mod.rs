@@ -24,9 +24,10 @@ pub(crate) use row::Row;
 
 use crate::read::Answers;
 use crate::read::error::{Fault, counted};
-use crate::steps::{after_thinking, split_at_most};
+use crate::steps::after_thinking;
 use crate::{
-    DataError, Format, MAX_ROW_BYTES, MAX_STEPS, Quirk, ReadOptions, Record, Solution, Tally,
+    DataError, Format, MAX_ROW_BYTES, MAX_STEPS, Quirk, ReadOptions, Record, Solution, Splitter,
+    Tally,
 };
 
 /// The fields that `columns` may name.
@@ -49,8 +50,10 @@ pub(crate) struct Parser {
     found_columns: HashSet<String>,
     /// PRMBench's categories and ids so far.
     seen: HashSet<(String, String)>,
-    /// The most steps, and the most lines, in a solution that came as text.
-    longest_text: (usize, usize),
+    splitter: Splitter,
+    /// How many solutions came as text, and how many of those are one step of several sentences.
+    texts: u64,
+    unsplit_texts: u64,
 }
 
 impl Parser {
@@ -62,20 +65,17 @@ impl Parser {
                  write --column FIELD=PATH, where FIELD is one of: {FIELDS}"
             )));
         }
-        if options.split_on.as_deref() == Some("") {
-            let message = "the step separator is empty\n  leave --split-on out for blank lines";
-            return Err(DataError::Setting(message.into()));
-        }
-        let split_on = options.split_on.as_deref().map(crate::unescape);
         Ok(Self {
-            options: ReadOptions { split_on, ..options.clone() },
+            options: options.clone(),
             tally: Tally::default(),
             needs_samples: false,
             layout: None,
             answers: options.answers.as_deref().map(Answers::read).transpose()?,
             found_columns: HashSet::new(),
             seen: HashSet::new(),
-            longest_text: (0, 0),
+            splitter: options.splitter()?.unwrap_or_default(),
+            texts: 0,
+            unsplit_texts: 0,
         })
     }
 
@@ -86,10 +86,13 @@ impl Parser {
 
     /// Remarks on what only the whole input shows.
     pub fn finish(&mut self) {
-        if let ((1, 2..), None) = (self.longest_text, &self.options.split_on) {
-            self.tally.remarks.insert(
-                r"no solution has a blank line, so each is one step; to split at every line, pass --split-on '\n'".into(),
-            );
+        let (unsplit, all) = (self.unsplit_texts, self.texts);
+        if 2 * unsplit > all {
+            self.tally.remarks.insert(format!(
+                "{unsplit} of {all} solutions are one step each under {}; for more steps, pass \
+                 --split sentences, lines or auto, or --split-on TEXT",
+                self.splitter
+            ));
         }
     }
 
@@ -174,7 +177,7 @@ impl Parser {
 
     /// Stops just past the limit, which is enough for the row to be refused.
     fn split(&self, text: &str) -> Vec<String> {
-        split_at_most(text, self.options.split_on.as_deref(), MAX_STEPS + 1)
+        self.splitter.split_at_most(text, MAX_STEPS + 1)
     }
 
     /// A solution that has only the steps of `text`, and the count of those that are thinking.
@@ -182,9 +185,9 @@ impl Parser {
         let (steps, reply) = (self.split(text), after_thinking(text));
         let replied = if reply.len() == text.len() { steps.len() } else { self.split(reply).len() };
         let reasoning_steps = steps.len().saturating_sub(replied);
-        let (most_steps, most_lines) = self.longest_text;
-        self.longest_text =
-            (most_steps.max(steps.len()), most_lines.max(text.trim().lines().count()));
+        let is_unsplit = steps.len() == 1 && Splitter::Auto.split_at_most(text, 2).len() == 2;
+        self.texts += 1;
+        self.unsplit_texts += u64::from(is_unsplit);
         Solution { steps, reasoning_steps, ..Solution::default() }
     }
 }

@@ -46,14 +46,18 @@ fn text_is_split_on_blank_lines_or_the_given_separator() {
 }
 
 #[test]
-fn text_that_never_splits_is_pointed_out() {
-    let noted = |texts: [&str; 2], split_on: Value| {
+fn text_that_mostly_stays_one_step_is_pointed_out() {
+    let noted = |texts: [&str; 3], options: Value| {
         let rows = texts.map(|text| json!({"problem": "p", "solution": text}).to_string());
-        notes(open(rows.join("\n"), json!({"split_on": split_on}))).concat().contains("--split-on")
+        notes(open(rows.join("\n"), options)).concat()
     };
-    assert!(noted(["a\nb", "c"], Value::Null));
-    assert!(!noted(["a\nb", "c\n\nd"], Value::Null) && !noted(["a\n", "c"], Value::Null));
-    assert!(!noted(["a\nb", "c"], ";".into()));
+    let texts = ["a\nb", "It is 3. So 4.", "c\n\nd"];
+    assert!(noted(texts, json!({})).starts_with(
+        "2 of 3 solutions are one step each under --split blank-lines; for more steps, pass --split sentences"
+    ));
+    assert!(noted(texts, json!({"split_on": ";"})).starts_with("3 of 3 solutions"));
+    assert_eq!(noted(texts, json!({"split": "Lines"})), "");
+    assert_eq!(noted(["a\n", "It is 3.", "c\nd"], json!({})), "");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::DataError;
+use crate::{Splitter, unescape};
 
 /// The most text that one row may hold.
 pub const MAX_ROW_BYTES: usize = 32 << 20;
@@ -24,7 +25,9 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// For a field of ours, the dotted path at which the rows hold it.
     pub columns: BTreeMap<String, String>,
-    /// What separates steps in text, in place of blank lines. `\n` and `\t` may be spelt out.
+    /// How text is cut into steps. By default at blank lines, or as the model in use says.
+    pub split: Option<Splitter>,
+    /// What separates steps in text, in place of `split`. `\n` and `\t` may be spelt out.
     pub split_on: Option<String>,
     /// Whether to drop and count bad rows, where the default is to fail.
     pub skip_invalid: bool,
@@ -36,6 +39,29 @@ pub struct ReadOptions {
     pub truncated: Truncated,
     /// Whether each rated alternative to a PRM800K step gives a solution too.
     pub siblings: bool,
+}
+
+impl ReadOptions {
+    /// The splitter that `split` or `split_on` asks for, if either does.
+    pub fn splitter(&self) -> Result<Option<Splitter>, DataError> {
+        let on = self.split_on.as_deref().map(|text| Splitter::On(unescape(text)));
+        let fault = |message: &str| Err(DataError::Setting(message.into()));
+        match (self.split.clone(), on) {
+            (Some(_), Some(_)) => fault("both `split` and `split_on` are set\n  leave one out"),
+            (split, on) => match split.or(on) {
+                Some(Splitter::On(separator)) if separator.is_empty() => {
+                    fault("the step separator is empty\n  leave --split-on out for blank lines")
+                }
+                splitter => Ok(splitter),
+            },
+        }
+    }
+
+    /// With a model's splitter, unless these options ask for one.
+    pub fn or_split(mut self, of_model: Option<Splitter>) -> Self {
+        self.split = self.split.or(of_model.filter(|_| self.split_on.is_none()));
+        self
+    }
 }
 
 /// Declares an enum whose variants have names for the command line.

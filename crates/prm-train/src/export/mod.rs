@@ -9,6 +9,7 @@ use prm_core::{Dtype, LayoutChoice, Threshold};
 use prm_data::metrics::Aggregate;
 
 use crate::run::write_folder;
+use crate::scorer::parse_splitter;
 use crate::{Error, ScorerOptions};
 
 /// How an export differs from the model. By default it does not.
@@ -43,6 +44,8 @@ pub fn export(model: &str, options: &ExportOptions, out: &Path) -> Result<(), Er
         layout => model.tokenizer().layout(),
         threshold => model.threshold().value,
         aggregate => model.aggregate(),
+        step_vector => model.step_vector(),
+        split => parse_splitter(model.split().clone())?.unwrap_or_default().to_string(),
     };
 
     // Written beside its place and then moved, so that a failure leaves no half of a model.
@@ -66,6 +69,7 @@ fn card(facts: minijinja::Value) -> Result<String, Error> {
     jinja.add_filter("quoted", |text: &str| {
         serde_json::Value::from(text).to_string().replace('`', "\\u0060")
     });
+    jinja.add_filter("fenced", |text: &str| text.replace('`', "\\u{60}"));
     let card = jinja.render_str(include_str!("card.md"), facts);
     card.map_err(|cause| Error::Unusable(format!("the model card cannot be written: {cause}")))
 }

@@ -91,6 +91,11 @@ impl<'a, B: TrainingOps, S: Subject<B>> Learner<'a, B, S> {
         Self { recipe, team, moments, subject, trainee, state: State::default() }
     }
 
+    /// Frees the trainee and the optimizer's state.
+    pub fn into_subject(self) -> S {
+        self.subject
+    }
+
     /// Where this run stops.
     pub fn last_update(&self) -> usize {
         self.subject.planned_updates().min(self.recipe.training.max_updates.unwrap_or(usize::MAX))

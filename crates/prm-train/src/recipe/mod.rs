@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 pub use prm_core::{
     Activations, Dtype, HeadConfig, Joined, Layout, LayoutChoice, LoraConfig, Projection,
-    RandomBackbone, Tuning,
+    RandomBackbone, StepVector, Tuning,
 };
 use prm_data::metrics::Goal;
 use prm_data::{ReadOptions, Task};
@@ -74,6 +74,11 @@ pub struct Model {
     pub backbone: Backbone,
     /// Use only the first so many layers.
     pub layers: Option<usize>,
+    /// With `Frozen` tuning, also keep the step vectors of these earlier layers, so that a run
+    /// with one of them as its `layers` need not run the decoder.
+    pub cache_layers: Vec<usize>,
+    /// What the head reads of each step. By default the backbone's own, or the last token.
+    pub step_vector: Option<StepVector>,
     /// The head. By default the backbone's own, or a linear one if it has none.
     pub head: Option<HeadConfig>,
     /// Which parameters of the decoder train.
@@ -105,6 +110,11 @@ pub struct Data {
     pub task: Option<Task>,
     /// How many solutions the task generates for training.
     pub generated: usize,
+    /// About the most rows to train on, in whole problems. A larger size keeps all the rows of a
+    /// smaller one.
+    pub train_size: Option<usize>,
+    /// The most solutions to keep of each problem in `train`: right and wrong ones in turn.
+    pub solutions_per_problem: Option<usize>,
     /// The share of problems that is held out for validation.
     pub validation_share: f64,
     /// About the most rows that are held out, or how many are generated.
@@ -132,6 +142,8 @@ impl Default for Data {
             read: ReadOptions::default(),
             task: None,
             generated: 100_000,
+            train_size: None,
+            solutions_per_problem: None,
             validation_share: 0.1,
             validation_size: 1000,
         }

@@ -11,6 +11,7 @@ shipped![
     "lca.ron",
     "lca-lora.ron",
     "lca-frozen.ron",
+    "gsm8k.ron",
     "prism.ron",
     "prism-lora.ron",
     "prism-frozen.ron",

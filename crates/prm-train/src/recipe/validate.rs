@@ -4,7 +4,7 @@ use std::path::Path;
 
 use prm_data::metrics::Goal;
 
-use super::{Backbone, Data, Method, Model, Optimizer, Recipe, Stage, Training};
+use super::{Backbone, Data, Method, Model, Optimizer, Recipe, Stage, Training, Tuning};
 use crate::Error;
 use crate::objective::require;
 
@@ -73,10 +73,12 @@ impl Recipe {
         if let Method::Grpo(grpo) = objective {
             grpo.validate(&self.sampling)?;
         }
-        let Model { layers, head, layout, separator, .. } = model;
-        let is_plain =
-            layers.is_none() && head.is_none() && layout.is_none() && separator.is_none();
-        let keys = "model.layers, head, layout and separator";
+        let Model { layers, step_vector, head, layout, separator, cache_layers, .. } = model;
+        let is_cached = cache_layers.is_empty() || model.tuning == Tuning::Frozen;
+        require(is_cached, "model.cache_layers", "[] unless model.tuning is Frozen")?;
+        let is_plain = (layers.is_none() && step_vector.is_none() && head.is_none())
+            && (layout.is_none() && separator.is_none());
+        let keys = "model.layers, step_vector, head, layout and separator";
         require(is_plain || !objective.trains_policy(), keys, "unset for a policy")?;
         objective.plan().map_or(Ok(()), |plan| plan.validate())
     }
@@ -85,6 +87,8 @@ impl Recipe {
 fn validate_data(data: &Data) -> Result<(), Error> {
     let share = data.validation_share;
     require((0.0..1.0).contains(&share), "data.validation_share", "from 0 to below 1")?;
+    require(data.train_size != Some(0), "data.train_size", "above 0")?;
+    require(data.solutions_per_problem != Some(0), "data.solutions_per_problem", "above 0")?;
     require(data.generated > 0, "data.generated", "above 0")?;
     Ok(data.task.iter().try_for_each(|task| task.validate())?)
 }

@@ -189,6 +189,7 @@ fn decisive(recipe: &Recipe) -> Recipe {
         (training.checkpoint_every, training.micro_batch_tokens) = (0, 0);
         training.activations = Default::default();
     }
+    recipe.model.cache_layers.clear();
     recipe.data.train.clear();
     recipe.data.exclude.clear();
     (recipe.data.eval, recipe.data.read.answers) = (None, None);

@@ -8,14 +8,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use itertools::Itertools;
 use prm_core::internal::{Forest, Job, LoadOptions, RewardModel, StepTokenizer};
 use prm_core::{Device, Dtype, FusedOps, Layout, LayoutChoice, Sequence, Threshold, TrainingOps};
-use prm_data::Solution;
 use prm_data::internal::{sigmoid, unescape};
 use prm_data::metrics::{Aggregate, Settings, predict_first_error};
+use prm_data::{Solution, Splitter};
 use rayon::prelude::*;
 
 use engine::{Engine, OnBackend};
 pub use scores::{Scored, StepScores, Unscored};
 
+use crate::hub::locate_split;
 use crate::vector_cache::VectorCache;
 use crate::{Error, Event, Observer, locate_model};
 
@@ -41,6 +42,8 @@ pub struct ScorerOptions {
     pub threshold: Option<f64>,
     /// Replaces the model's aggregation.
     pub aggregate: Option<Aggregate>,
+    /// Replaces the model's splitter.
+    pub splitter: Option<Splitter>,
     /// The most tokens run at once.
     pub batch_tokens: usize,
     /// Keeps step vectors on disk, for other heads on the same decoder.
@@ -59,6 +62,7 @@ impl Default for ScorerOptions {
             separator: None,
             threshold: None,
             aggregate: None,
+            splitter: None,
             batch_tokens: 2048,
             cache: false,
             prefix_cache_bytes: 0,
@@ -87,6 +91,7 @@ pub struct Scorer {
     batch_tokens: usize,
     threshold: Threshold,
     aggregate: Aggregate,
+    splitter: Option<Splitter>,
 }
 
 impl Scorer {
@@ -108,6 +113,7 @@ impl Scorer {
                 .threshold
                 .map_or_else(|| model.threshold().clone(), Threshold::given),
             aggregate: options.aggregate.map_or_else(|| model.aggregate().parse(), Ok)?,
+            splitter: options.splitter.clone().or(parse_splitter(model.split().clone())?),
             engine: Mutex::new(Box::new(OnBackend {
                 prefixes: Some(options.prefix_cache_bytes)
                     .filter(|&bytes| bytes > 0 && cache.is_none())
@@ -134,6 +140,11 @@ impl Scorer {
     /// The text around the problem and the steps.
     pub fn layout(&self) -> &Layout {
         self.tokenizer.layout()
+    }
+
+    /// How text is split into steps for this model, if it was trained with a splitter.
+    pub fn splitter(&self) -> Option<&Splitter> {
+        self.splitter.as_ref()
     }
 
     /// The settings under which metrics judge as this scorer does.
@@ -233,6 +244,16 @@ pub fn store_threshold(model: &str, threshold: Threshold) -> Result<(), Error> {
     Ok(locate_model(model)?.store_threshold(threshold)?)
 }
 
+/// The splitter that a model was trained with, if any. This does not load its weights.
+pub fn stored_splitter(model: &str) -> Result<Option<Splitter>, Error> {
+    parse_splitter(locate_split(model)?)
+}
+
+pub(crate) fn parse_splitter(stored: serde_json::Value) -> Result<Option<Splitter>, Error> {
+    serde_json::from_value(stored)
+        .map_err(|cause| Error::Unusable(format!("`split` in the model's prm.json: {cause}")))
+}
+
 struct Load<'a> {
     model: &'a str,
     options: &'a ScorerOptions,
@@ -243,7 +264,7 @@ impl Job for Load<'_> {
 
     fn run<B: TrainingOps>(self, device: B::Device) -> Self::Output {
         let model = self.options.load::<B::InnerBackend>(self.model, &device)?;
-        let cache = self.options.cache.then(|| VectorCache::of(&model)).transpose()?;
+        let cache = self.options.cache.then(|| VectorCache::of(&model, &[])).transpose()?;
         Scorer::new(model, cache, self.options)
     }
 }

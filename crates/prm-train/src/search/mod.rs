@@ -8,7 +8,7 @@ mod tree;
 use std::time::Instant;
 
 use itertools::Itertools;
-use prm_data::{Problem, Solution};
+use prm_data::{Problem, Solution, Splitter};
 
 pub use found::{Candidate, Found, Searched};
 use tree::Tree;
@@ -49,6 +49,12 @@ pub struct Search {
 /// Scores solutions, in order.
 type Judge<'a> = dyn FnMut(&[Solution]) -> Result<Vec<Scored>, Error> + 'a;
 
+fn split_again(paragraphs: &mut Vec<String>, splitter: Option<&Splitter>) {
+    if let Some(splitter) = splitter {
+        *paragraphs = splitter.split(&paragraphs.join("\n\n"));
+    }
+}
+
 impl Search {
     /// A search of `n` samples a round, of which a quarter go on, for at most 40 rounds.
     pub fn new(strategy: Strategy, n: usize) -> Self {
@@ -57,6 +63,9 @@ impl Search {
 
     /// Searches with the first policy. Give `scorer` a prefix cache, or each round scores whole
     /// prefixes again.
+    ///
+    /// The policy writes a paragraph a round. If `scorer` has a splitter, that cuts the text into
+    /// the steps that are scored and reported.
     pub fn run(
         &self,
         problems: &[Problem],
@@ -67,11 +76,13 @@ impl Search {
         let mut scoring_seconds = 0.0;
         let mut judge = |solutions: &[Solution]| {
             let started = Instant::now();
-            let scored = scorer.score(solutions, &mut ());
+            let mut solutions = solutions.to_vec();
+            solutions.iter_mut().for_each(|it| split_again(&mut it.steps, scorer.splitter()));
+            let scored = scorer.score(&solutions, &mut ());
             scoring_seconds += started.elapsed().as_secs_f64();
             scored
         };
-        let searched = self.run_with(problems, setup, &mut judge, observer)?;
+        let searched = self.run_with(problems, setup, (&mut judge, scorer.splitter()), observer)?;
         Ok(Searched { scoring_seconds, ..searched })
     }
 
@@ -79,7 +90,7 @@ impl Search {
         &self,
         problems: &[Problem],
         setup: Setup,
-        judge: &mut Judge,
+        (judge, splitter): (&mut Judge, Option<&Splitter>),
         observer: &mut dyn Observer,
     ) -> Result<Searched, Error> {
         require_count(self.n, "n")?;
@@ -95,6 +106,10 @@ impl Search {
             }
             Ok::<_, Error>(())
         })?;
+        for Found { chosen, candidates, .. } in &mut found {
+            let all = candidates.iter_mut().chain([chosen]);
+            all.for_each(|candidate| split_again(&mut candidate.steps, splitter));
+        }
         out.map_or(Ok(()), |out| write_lines(out, &found))?;
         Ok(Searched::new(found, policies.spent()))
     }

@@ -16,7 +16,7 @@ fn search(search: Search, script: fn(&Request, usize) -> String, problems: &[&st
             .collect())
     };
     let (problems, sampling) = (problems.iter().map(problem).collect_vec(), Sampling::default());
-    search.run_with(&problems, setup(&[script], &sampling), &mut judge, &mut ()).unwrap()
+    search.run_with(&problems, setup(&[script], &sampling), (&mut judge, None), &mut ()).unwrap()
 }
 
 fn all_steps(found: &Found) -> Vec<String> {

@@ -97,19 +97,23 @@ impl<B: TrainingOps> Reward<'_, B> {
         let Some(cache) = self.cache.as_ref().filter(|_| sees_all) else {
             return Ok(());
         };
+        // Counted first, so that what an earlier run left does not pass for speed.
+        let mut missing = Vec::new();
+        for window in self.by_problem(0..count).chunks(WINDOW) {
+            let portion = self.feed.encode(window)?;
+            let examples = portion.kept.iter().zip(portion.sequences());
+            let lacking = examples.filter(|(_, all)| !all.iter().all(|it| cache.holds(it)));
+            missing.extend(lacking.map(|(&index, _)| index));
+        }
         let model = model.valid();
-        observer.during("step vectors", 0..count, |observer| {
-            for window in self.by_problem(0..count).chunks(WINDOW) {
+        observer.during("step vectors", count - missing.len()..count, |observer| {
+            for window in missing.chunks(WINDOW) {
                 let portion = self.feed.encode(window)?;
-                let mut missing = portion.sequences();
-                missing.retain(|sequences| !sequences.iter().all(|sequence| cache.holds(sequence)));
-                observer.observe(Event::Advanced(window.len() - missing.len()));
-                for batch in Forest::pack(&missing, training.micro_batch_tokens) {
+                let examples = portion.sequences();
+                for batch in Forest::pack(&examples, training.micro_batch_tokens) {
                     observer.check_stop()?;
-                    cache.fill(
-                        &model,
-                        &batch.iter().flat_map(|&index| missing[index]).collect_vec(),
-                    )?;
+                    let sequences = batch.iter().flat_map(|&index| examples[index]);
+                    cache.fill(&model, &sequences.collect_vec())?;
                     observer.observe(Event::Advanced(batch.len()));
                 }
             }

@@ -1,10 +1,13 @@
 //! A policy's own attempts at problems: for validation, and for GRPO to learn from.
 
+use std::mem::take;
+use std::ops::Range;
+
 use itertools::Itertools;
-use prm_core::internal::LanguageModel;
+use prm_core::internal::{ChatTokenizer, LanguageModel};
 use prm_core::{FusedOps, Sequence};
 use prm_data::internal::mean;
-use prm_data::{Problem, Solution};
+use prm_data::{Problem, Solution, Splitter};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -60,6 +63,19 @@ pub fn attempt<B: FusedOps>(
     attempts.collect()
 }
 
+fn tokens_by_step(pieces: &[String], spans: &[Range<usize>]) -> Vec<usize> {
+    let (mut counts, mut end, mut waiting) = (vec![0; spans.len()], 0, 0);
+    for piece in pieces {
+        // A token with no text of its own goes with the one that completes its character.
+        (end, waiting) = (end + piece.chars().count(), waiting + 1);
+        if !piece.is_empty() {
+            counts[spans[1..].partition_point(|span| span.start < end)] += take(&mut waiting);
+        }
+    }
+    counts[spans.len() - 1] += waiting;
+    counts
+}
+
 /// What is reported of an attempt.
 #[derive(Serialize, Deserialize)]
 pub struct Mark {
@@ -70,6 +86,20 @@ pub struct Mark {
 }
 
 impl Attempt {
+    /// Cuts the reply into steps as a reward model wants them. A token counts to the step that its
+    /// text ends in, or else to the one before.
+    pub fn split(&mut self, splitter: &Splitter, tokenizer: &ChatTokenizer) -> Result<(), Error> {
+        let ids = self.sequence.ids();
+        let pieces = tokenizer.pieces(&ids[ids.len() - self.sequence.reads().len()..])?;
+        let text = pieces.concat();
+        let spans = splitter.spans(&text);
+        if !spans.is_empty() {
+            self.solution.steps = splitter.split(&text);
+            self.step_tokens = tokens_by_step(&pieces, &spans);
+        }
+        Ok(())
+    }
+
     pub fn mark(&self, scored: Option<&Scored>) -> Mark {
         let reward = scored.map(|it| it.as_ref().map(|it| it.score).map_err(ToString::to_string));
         Mark { correct: self.solution.correct, tokens: self.sequence.reads().len(), reward }
@@ -108,5 +138,18 @@ impl Exam<'_> {
         })?;
         let figures = Mark::figures(&attempts.iter().map(|it| it.mark(None)).collect_vec());
         Ok((figures, attempts.into_iter().map(|attempt| attempt.solution).collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_token_counts_to_the_sentence_that_it_is_in() {
+        let pieces =
+            ["\n", "So", " 4", ".", " ", "", "π", " is 3", ". It", " ends.", ""].map(String::from);
+        let spans = Splitter::Sentences.spans(&pieces.concat());
+        assert_eq!(tokens_by_step(&pieces, &spans), [5, 3, 3]);
     }
 }

@@ -85,9 +85,12 @@ impl<'a, B: TrainingOps> Reinforcement<'a, B> {
     ) -> Result<Vec<(Rewarded, Mark)>, Error> {
         let (group, sampling) = (self.settings.group, &self.recipe.sampling);
         let seed = self.recipe.seed.rotate_left(32) ^ (round as u64 + 1);
-        let attempts = exam::attempt(model.clone(), problems, (group, seed), sampling, || {
+        let mut attempts = exam::attempt(model.clone(), problems, (group, seed), sampling, || {
             observer.check_stop()
         })?;
+        if let Some(splitter) = self.scorer.as_ref().and_then(Scorer::splitter) {
+            attempts.iter_mut().try_for_each(|it| it.split(splitter, model.tokenizer()))?;
+        }
         let solutions = attempts.iter().map(|attempt| attempt.solution.clone()).collect_vec();
         let scores = self.scorer.iter().map(|scorer| scorer.score(&solutions, &mut ()));
         let scores: Vec<_> = scores.flatten_ok().try_collect()?;

@@ -52,7 +52,8 @@ impl<'a, B: TrainingOps> Reward<'a, B> {
         feed.check_some_fit()?;
 
         let is_frozen = recipe.model.tuning == Tuning::Frozen;
-        let cache = is_frozen.then(|| VectorCache::of(&model)).transpose()?;
+        let cache = is_frozen.then(|| VectorCache::of(&model, &recipe.model.cache_layers));
+        let cache = cache.transpose()?;
         let own =
             (0..).zip(objective.parameters(model.width())).map(|(index, shape): (usize, _)| {
                 let (name, deviation) =

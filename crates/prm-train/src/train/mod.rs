@@ -18,7 +18,7 @@ use crate::objective::{Loss, Method, Objective};
 use crate::recipe::Backbone;
 use crate::run::RunFolder;
 use crate::team::{Membership, Team};
-use crate::{Error, Observer, Recipe, Summary};
+use crate::{Error, Observer, Recipe, Summary, stored_splitter};
 
 /// What to do if the output is there already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,7 +114,13 @@ struct Run<'a> {
 impl Job for Run<'_> {
     type Output = Result<Summary, Error>;
 
-    fn run<B: TrainingOps>(self, device: B::Device) -> Self::Output {
+    fn run<B: TrainingOps>(mut self, device: B::Device) -> Self::Output {
+        let Recipe { model, data, objective, .. } = &mut self.recipe;
+        if let (Backbone::Pretrained(name), None) = (&model.backbone, data.read.splitter()?)
+            && !objective.trains_policy()
+        {
+            data.read.split = stored_splitter(name)?;
+        }
         let is_grpo = matches!(self.recipe.objective, Method::Grpo(_));
         let rows = if is_grpo { Rows::Problems } else { Rows::Samples };
         let corpus = Corpus::load(&self.recipe.data, rows, self.recipe.seed)?;

@@ -9,7 +9,7 @@ use super::{Run, Start};
 use crate::corpus::Corpus;
 use crate::learner::{Learner, Subject};
 use crate::objective::{Loss, Plan};
-use crate::recipe::{Backbone, Stage};
+use crate::recipe::{Backbone, Stage, Tuning};
 use crate::run::{self, Origin, RunFolder, fingerprint, write_folder};
 use crate::subject::Reward;
 use crate::validation::Validation;
@@ -47,6 +47,8 @@ impl Run<'_> {
             backbone = self.warm_up::<B>(&corpus, device)?;
             model = first_model(recipe, &backbone, objective, device)?;
         }
+        // It shares the frozen weights. If they all train, it is loaded again at the end instead.
+        let first = (recipe.model.tuning != Tuning::Full).then(|| model.clone());
         let (subject, trainee) = Reward::new(recipe, objective, model, (&examples, &validation))?;
         let mut learner = Learner::new(recipe, self.team, subject, trainee);
         // The folder is made as late as can be, so that a mistake in the command leaves none behind.
@@ -80,10 +82,13 @@ impl Run<'_> {
         settings.threshold = model.threshold().value;
 
         // Measured last, so that nothing stands between the launch and the first update.
-        let first = learner.subject.scorer(&first_model(recipe, &backbone, objective, device)?)?;
+        let (threshold, subject) = (model.threshold().clone(), learner.into_subject());
+        drop((model, scorer));
+        let first = first.map_or_else(|| first_model(recipe, &backbone, objective, device), Ok)?;
+        let first = subject.scorer(&first)?;
         let summary = Summary {
-            threshold: Some(model.threshold().clone()),
-            threshold_chosen_on_validation: validation.benchmark().chose(model.threshold()),
+            threshold_chosen_on_validation: validation.benchmark().chose(&threshold),
+            threshold: Some(threshold),
             before: validation.figures(&validation.mark(&first, observer)?, &first.settings()),
             after: validation.figures(&marks, &settings),
             ..summary
@@ -130,6 +135,11 @@ fn check<B: FusedOps>(
         return Err(Error::run(path, "has no outcomes, step labels or pairs to validate on"));
     }
     validation.warn_of_gaps();
+    if let Some(layer) =
+        recipe.model.cache_layers.iter().find(|it| !(1..=model.layers()).contains(it))
+    {
+        tracing::warn!("model.cache_layers has {layer}, which is not among the layers in use");
+    }
     if let Some(asked) = recipe.model.layers.filter(|&asked| asked > model.layers()) {
         let layers = model.layers();
         tracing::warn!("model.layers is {asked}, but the backbone has {layers}; all are used");
@@ -150,6 +160,7 @@ fn first_model<B: FusedOps>(
         (settings.layers, settings.head, settings.dtype);
     (options.layout, options.separator, options.seed) =
         (settings.layout, settings.separator.as_deref().map(unescape), Some(recipe.seed));
+    options.step_vector = settings.step_vector;
     let model = match backbone {
         Backbone::Pretrained(name) => RewardModel::load(&locate_model(name)?, &options, device)?,
         Backbone::Random(size) => {
@@ -158,5 +169,8 @@ fn first_model<B: FusedOps>(
     };
     let mut model = model.tune(&settings.tuning, recipe.seed)?;
     model.set_aggregate(plan.aggregate().to_string());
+    if let Some(splitter) = recipe.data.read.splitter()? {
+        model.set_split(serde_json::json!(splitter));
+    }
     Ok(model)
 }

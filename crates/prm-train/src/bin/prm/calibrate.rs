@@ -40,7 +40,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let benchmark = Benchmark::read(&self.data, &self.reading.options()?)?;
+        let benchmark = Benchmark::read(&self.data, &self.reading.options_for(&self.model)?)?;
         let scorer = Scorer::load(&self.model, &self.scoring.options())?;
         let scores = benchmark.score(&scorer, &mut Progress::new())?;
 

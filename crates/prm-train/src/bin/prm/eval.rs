@@ -52,7 +52,11 @@ impl Args {
         let sets_threshold = self.calibrate || self.scoring.verdict.threshold.is_some();
         let only_ranks = matches!(self.kind, Kind::Pairs | Kind::BestOfN);
         refuse_if(sets_threshold && only_ranks, "these figures use no threshold")?;
-        let benchmark = Benchmark::read(&self.data, &self.reading.options()?)?;
+        let options = match &self.model {
+            Some(model) => self.reading.options_for(model)?,
+            None => self.reading.options()?,
+        };
+        let benchmark = Benchmark::read(&self.data, &options)?;
         benchmark.check(self.kind)?;
         let mut settings = Settings::default();
         let (scores, mut threshold) = if let Some(model) = &self.model {

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use prm_core::{Dtype, LayoutChoice};
 use prm_data::metrics::Aggregate;
-use prm_data::{Format, Neutral, ReadOptions, Reader, Truncated};
-use prm_train::{Device, Error, ScorerOptions, locate_data};
+use prm_data::{Format, Neutral, ReadOptions, Reader, Splitter, Truncated};
+use prm_train::{Device, Error, ScorerOptions, locate_data, stored_splitter};
 
 /// The flags of whatever reads data.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading data")]
+// The group holds those that mean nothing without a file.
+#[group(args = ["format", "column", "skip_invalid", "answers", "neutral", "truncated", "siblings"])]
 pub struct DataFlags {
     /// The layout of the rows, if it should not be recognised from their fields
     #[arg(long, value_name = "NAME")]
@@ -18,9 +20,8 @@ pub struct DataFlags {
     /// Take one of our fields from another place in the row, as in problem=doc.text
     #[arg(long, value_name = "FIELD=PATH", value_parser = column)]
     column: Vec<(String, String)>,
-    /// Split text into steps here, in place of blank lines; '\n' is a newline
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    split_on: Option<String>,
+    #[command(flatten)]
+    pub split: SplitFlags,
     /// Drop and count bad rows
     #[arg(long)]
     skip_invalid: bool,
@@ -43,7 +44,7 @@ impl DataFlags {
     pub fn over(&self, mut options: ReadOptions) -> Result<ReadOptions, Error> {
         options.format = self.format.or(options.format);
         options.columns.extend(self.column.iter().cloned());
-        options.split_on = self.split_on.clone().or(options.split_on);
+        options = self.split.over(options);
         options.skip_invalid |= self.skip_invalid;
         options.answers =
             self.answers.as_deref().or(options.answers.as_deref()).map(locate_data).transpose()?;
@@ -57,8 +58,39 @@ impl DataFlags {
         self.over(ReadOptions::default())
     }
 
+    /// The options for data that `model` is to score, which is split as in its training.
+    pub fn options_for(&self, model: &str) -> Result<ReadOptions, Error> {
+        Ok(self.options()?.or_split(stored_splitter(model)?))
+    }
+
     pub fn open(&self, path: &Path) -> Result<Reader, Error> {
         Ok(Reader::open(&locate_data(path)?, &self.options()?)?)
+    }
+}
+
+/// The flags of whatever splits text into steps.
+#[derive(clap::Args)]
+pub struct SplitFlags {
+    /// How text is split into steps: blank-lines, lines, sentences or auto [default: the model's, or
+    /// else blank-lines]
+    #[arg(long, value_name = "HOW")]
+    split: Option<Splitter>,
+    /// Split text into steps here, in place of --split; '\n' is a newline
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "split")]
+    split_on: Option<String>,
+}
+
+impl SplitFlags {
+    /// `options`, with the splitter that these flags ask for, if they do.
+    pub fn over(&self, mut options: ReadOptions) -> ReadOptions {
+        if self.split.is_some() || self.split_on.is_some() {
+            (options.split, options.split_on) = (self.split.clone(), self.split_on.clone());
+        }
+        options
+    }
+
+    pub fn splitter(&self) -> Result<Option<Splitter>, Error> {
+        Ok(self.over(ReadOptions::default()).splitter()?)
     }
 }
 
@@ -69,7 +101,7 @@ pub struct ModelFlags {
     /// cpu, wgpu, cuda or cuda:N
     #[arg(long, default_value_t)]
     pub device: Device,
-    /// The type that frozen weights are held in: auto (the default), f32, bf16 or f16
+    /// The type that frozen weights are held in: auto (the default), f32, bf16, f16 or int8
     #[arg(long)]
     pub dtype: Option<Dtype>,
     /// The most tokens in a solution

@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 use itertools::Itertools;
-use prm_data::{DataError, Grading, Solution};
-use prm_train::{Scored, Scorer, StepScores, warn_of};
+use prm_data::{DataError, Grading, Reader, Solution};
+use prm_train::{Scored, Scorer, StepScores, locate_data, warn_of};
 use serde::Serialize;
 
 use crate::flags::{DataFlags, ScorerFlags};
@@ -64,7 +64,8 @@ impl<'a> Line<'a> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut solutions = self.reading.open(&self.input)?.solutions(Grading::Off);
+        let (input, options) = (locate_data(&self.input)?, self.reading.options_for(&self.model)?);
+        let mut solutions = Reader::open(&input, &options)?.solutions(Grading::Off);
         let scorer = Scorer::load(&self.model, &self.scoring.options())?;
         let (sender, rows) = sync_channel(256);
         let (path, shard) = (self.input.clone(), self.shard);

@@ -80,8 +80,9 @@ impl Args {
             }
         };
         problems.retain(|problem| self.shard.holds(&problem.problem));
-        let (options, sampling) =
+        let (mut options, sampling) =
             (self.cache.over(self.scoring.options()), self.rollout.sampling());
+        options.splitter = self.reading.split.splitter()?;
         let scorer = Scorer::load(&self.model, &options)?;
         let policies = std::slice::from_ref(&self.policy);
         let setup = self.rollout.setup(policies, &sampling, options.device, options.dtype)?;

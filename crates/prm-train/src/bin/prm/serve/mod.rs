@@ -12,13 +12,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use prm_data::ReadOptions;
-use prm_data::internal::unescape;
+use prm_data::{ReadOptions, Splitter};
 use prm_train::Scorer;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
-use crate::flags::{CacheFlag, ScorerFlags};
+use crate::flags::{CacheFlag, ScorerFlags, SplitFlags};
 use queue::Queue;
 
 const KEY: &str = "PRM_API_KEY";
@@ -40,9 +39,8 @@ pub struct Args {
     /// 0 takes a free one
     #[arg(long, value_name = "N", default_value_t = 8000)]
     port: u16,
-    /// Split text into steps here, in place of blank lines; '\n' is a newline
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    split_on: Option<String>,
+    #[command(flatten)]
+    split: SplitFlags,
     /// What ends a step on /pooling [default: the model's own tag, or else <extra_0>]
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     step_tag: Option<String>,
@@ -66,6 +64,7 @@ struct Server {
     model: String,
     scorer: Arc<Scorer>,
     queue: Queue,
+    splitter: Splitter,
     reading: ReadOptions,
     step_tag: String,
     floor: f64,
@@ -105,18 +104,18 @@ impl Args {
     }
 
     fn load(self) -> anyhow::Result<(Server, impl FnOnce())> {
-        let options = self.cache.over(self.scoring.options());
+        let mut options = self.cache.over(self.scoring.options());
+        options.splitter = self.split.splitter()?;
         let scorer = Arc::new(Scorer::load(&self.model, &options)?);
-        let mut reading = ReadOptions::default();
-        reading.split_on = self.split_on.as_deref().map(unescape);
         let metrics = PrometheusBuilder::new().set_buckets(&[0.01, 0.1, 1.0, 10.0, 100.0])?;
         let (queue, work) = Queue::new(scorer.clone(), self.max_queue, options.batch_tokens);
         let server = Server {
             model: self.model,
             queue,
             step_tag: self.step_tag.unwrap_or_else(|| pooling::default_tag(scorer.layout())),
+            splitter: scorer.splitter().cloned().unwrap_or_default(),
+            reading: ReadOptions::default().or_split(scorer.splitter().cloned()),
             scorer,
-            reading,
             floor: self.floor,
             max_body: self.max_body,
             key: std::env::var(KEY).ok().filter(|key| !key.is_empty()),

@@ -4,9 +4,9 @@ use axum::extract::State;
 use axum::response::Response;
 use itertools::Itertools;
 use metrics::counter;
+use prm_data::Solution;
 use prm_data::internal::Exchange;
 use prm_data::metrics::Aggregate;
-use prm_data::{Solution, split_steps};
 use prm_train::Unscored;
 use serde::Deserialize;
 use serde_json::json;
@@ -36,8 +36,7 @@ pub async fn answer(
             let cause = "has no known chat template, and `prompts` does not say how it begins";
             Refusal::Invalid(format!("query[{index}] {cause}"))
         })?;
-        let steps = split_steps(&reply, server.reading.split_on.as_deref());
-        Ok(Solution::new(problem, steps))
+        Ok(Solution::new(problem, server.splitter.split(&reply)))
     });
 
     let answered = server.queue.score(solutions.try_collect()?).await?;

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::response::Response;
 use itertools::Itertools;
 use prm_data::metrics::Aggregate;
-use prm_data::{Record, Solution, split_steps, step_spans};
+use prm_data::{Record, Solution, Splitter};
 use prm_train::StepScores;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -44,7 +44,7 @@ pub async fn answer(
                 "{name}: must be one solution, with `steps` or `solution`"
             )));
         };
-        spans.push(find_spans(&row, &solution, server.reading.split_on.as_deref()));
+        spans.push(find_spans(&row, &solution, &server.splitter));
         solutions.push(solution);
     }
 
@@ -65,12 +65,12 @@ pub fn aggregated(mut scores: StepScores, aggregate: Option<Aggregate>) -> StepS
 
 /// The spans in the text that the steps were split from, whatever its field is called, or else in
 /// the steps joined by blank lines.
-fn find_spans(row: &Value, solution: &Solution, separator: Option<&str>) -> Vec<Range<usize>> {
+fn find_spans(row: &Value, solution: &Solution, splitter: &Splitter) -> Vec<Range<usize>> {
     let fields = row.as_object().into_iter().flat_map(|fields| fields.values());
     let mut texts = [&row["solution"]].into_iter().chain(fields).filter_map(Value::as_str);
 
-    if let Some(text) = texts.find(|it| split_steps(it, separator) == solution.steps) {
-        return step_spans(text, separator);
+    if let Some(text) = texts.find(|it| splitter.split(it) == solution.steps) {
+        return splitter.spans(text);
     }
     let spans = solution.steps.iter().scan(0, |start, step| {
         let span = *start..*start + step.chars().count();

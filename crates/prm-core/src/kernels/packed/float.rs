@@ -1,0 +1,115 @@
+//! Blocks of floats. Those in 16 bits are widened exactly, and all sums are in `f32`.
+
+use std::array;
+
+use pulp::{Arch, Simd, WithSimd};
+
+use super::block::{Block, Line, SIDE, for_tiles, prefetch};
+use crate::kernels::Widen;
+
+/// `[inputs, outputs]`
+#[repr(C, align(64))]
+pub struct FloatBlock<T>([[T; SIDE]; SIDE]);
+
+impl<T: Widen + 'static> Block for FloatBlock<T> {
+    type Input = [f32; SIDE];
+
+    #[inline(always)]
+    fn pack(weights: &[Line; SIDE]) -> Self {
+        let mut block = [[T::narrow(0.0); SIDE]; SIDE];
+        for (input, row) in block.iter_mut().enumerate() {
+            for (to, Line(weights)) in row.iter_mut().zip(weights) {
+                *to = T::narrow(weights[input]);
+            }
+        }
+        Self(block)
+    }
+
+    fn value(&self, output: usize, input: usize) -> f32 {
+        self.0[input][output].widen()
+    }
+
+    #[inline(always)]
+    fn input(values: &[f32; SIDE]) -> Self::Input {
+        *values
+    }
+
+    fn accumulate(panel: &[Self], inputs: &[Self::Input], sums: &mut [Line]) {
+        Arch::new().dispatch(Task { panel, inputs, sums });
+    }
+}
+
+struct Task<'a, T> {
+    panel: &'a [FloatBlock<T>],
+    inputs: &'a [[f32; SIDE]],
+    sums: &'a mut [Line],
+}
+
+impl<T: Widen> WithSimd for Task<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        if S::REGISTER_COUNT >= 32 { self.run::<S, 4>(simd) } else { self.run::<S, 2>(simd) }
+    }
+}
+
+impl<T: Widen> Task<'_, T> {
+    /// Runs with tiles that are `V` vectors wide.
+    #[inline(always)]
+    fn run<S: Simd, const V: usize>(self, simd: S) {
+        let Self { panel, inputs, sums } = self;
+        let rows = sums.len();
+        let mut wide = [Line::ZERO; SIDE];
+        for (block, inputs) in panel.iter().zip(inputs.chunks_exact(rows)) {
+            let mut ahead = std::ptr::from_ref(block).wrapping_add(1).cast::<u8>();
+            let passes = rows.div_ceil(6) * SIDE / (V * S::F32_LANES);
+            let stride = size_of::<[T; SIDE]>().div_ceil(passes);
+            for (Line(wide), narrow) in wide.iter_mut().zip(&block.0) {
+                if stride > 64 {
+                    (0..size_of_val(narrow)).step_by(64).for_each(|at| {
+                        prefetch(narrow.as_ptr().cast::<u8>().wrapping_add(size_of_val(block) + at))
+                    });
+                }
+                for (wide, narrow) in wide.iter_mut().zip(narrow) {
+                    *wide = narrow.widen();
+                }
+            }
+            for group in 0..SIDE / (V * S::F32_LANES) {
+                for_tiles!(rows, 6, |first, R| {
+                    let (inputs, sums) = (&inputs[first..][..R], &mut sums[first..][..R]);
+                    tile::<S, R, V>(simd, (&wide, group), inputs, sums, (&mut ahead, stride));
+                });
+            }
+        }
+    }
+}
+
+/// Adds the product of `R` rows and one group of `V` vectors of outputs.
+#[inline(always)]
+fn tile<S: Simd, const R: usize, const V: usize>(
+    simd: S,
+    (weights, group): (&[Line; SIDE], usize),
+    inputs: &[[f32; SIDE]],
+    sums: &mut [Line],
+    (ahead, stride): (&mut *const u8, usize),
+) {
+    let vectors = |line: &Line| -> [S::f32s; V] { S::as_simd_f32s(&line.0).0.as_chunks().0[group] };
+    let mut held: [_; R] = array::from_fn(|row| vectors(&sums[row]));
+    for (pair, lines) in weights.as_chunks::<2>().0.iter().enumerate() {
+        prefetch(*ahead);
+        *ahead = ahead.wrapping_add(2 * stride);
+        for (half, line) in lines.iter().enumerate() {
+            let weights = vectors(line);
+            for row in 0..R {
+                let factor = simd.splat_f32s(inputs[row][2 * pair + half]);
+                for v in 0..V {
+                    held[row][v] = simd.mul_add_e_f32s(factor, weights[v], held[row][v]);
+                }
+            }
+        }
+    }
+    for row in 0..R {
+        S::as_mut_simd_f32s(&mut sums[row].0).0.as_chunks_mut().0[group] = held[row];
+    }
+}

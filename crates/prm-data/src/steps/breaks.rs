@@ -1,0 +1,122 @@
+//! Where paragraphs, lines and sentences end. None ends inside code or mathematics.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::sentence::ends_sentence;
+
+const FENCE: &str = r"(?m:^[ \t]*(?:`{3,}[^`\n]*$|~{3,}))";
+/// What opens a span that is never cut, and what closes it.
+const SPANS: [(&str, &str); 5] =
+    [("$$", "$$"), (r"\[", r"\]"), (r"\(", r"\)"), (r"\begin{", r"\end{"), ("`", "`")];
+
+fn marks(others: &str) -> Regex {
+    Regex::new(&format!("{FENCE}|{others}")).expect("the pattern is valid")
+}
+
+static BLANK_LINES: LazyLock<Regex> = LazyLock::new(|| marks(r"\n[^\S\n]*\n"));
+static PUNCTUATION: LazyLock<Regex> = LazyLock::new(|| {
+    marks(r#"\\[$\\\[(]|\\begin\{|\$\$?|`|\n|[.!?]+["')\]*”’]*|[。！？]+[”」）]*"#)
+});
+
+/// What a paragraph is cut into.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    Line,
+    Sentence,
+}
+
+/// The pieces of `text[within]` between the places that `next_cut(start of the piece)` gives.
+fn pieces(
+    within: Range<usize>,
+    mut next_cut: impl FnMut(usize) -> Option<usize>,
+) -> impl Iterator<Item = Range<usize>> {
+    let mut start = Some(within.start);
+    std::iter::from_fn(move || {
+        let from = start?;
+        start = next_cut(from);
+        Some(from..start.unwrap_or(within.end))
+    })
+}
+
+pub fn paragraphs(text: &str, within: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let (text, offset) = (&text[within.clone()], within.start);
+    pieces(within, move |start| {
+        let mut at = start - offset;
+        loop {
+            let mark = BLANK_LINES.find_at(text, at)?;
+            match fence_end(text, mark.range()) {
+                Some(end) => at = end,
+                None => return Some(offset + mark.end()),
+            }
+        }
+    })
+}
+
+/// The lines or sentences of a paragraph.
+pub fn units(text: &str, within: Range<usize>, unit: Unit) -> impl Iterator<Item = Range<usize>> {
+    let (text, offset) = (&text[within.clone()], within.start);
+    // Known ahead, so that many openers with no closer do not each search to the end.
+    let last_closers = SPANS.map(|(_, closer)| text.rfind(closer));
+    let span_end = move |mark: Range<usize>| {
+        let kind = SPANS.iter().position(|(opener, _)| *opener == &text[mark.clone()])?;
+        last_closers[kind].filter(|&last| last >= mark.end)?;
+        Some(mark.end + text[mark.end..].find(SPANS[kind].1)? + SPANS[kind].1.len())
+    };
+    pieces(within, move |start| {
+        let (start, mut at) = (start - offset, start - offset);
+        loop {
+            let found = PUNCTUATION.find_at(text, at)?;
+            let (mark, before, after) =
+                (found.as_str(), &text[start..found.start()], &text[found.end()..]);
+            let is_cut = match mark {
+                "\n" => unit == Unit::Line || !leads_on(before, after),
+                _ => unit == Unit::Sentence && ends_sentence(before, mark, after),
+            };
+            if is_cut {
+                return Some(offset + found.end());
+            }
+            let formula = || inline_formula(before, after).map(|len| found.end() + len);
+            at = (fence_end(text, found.range()).or_else(|| span_end(found.range())))
+                .or_else(|| (mark == "$").then(formula)?)
+                .unwrap_or(found.end());
+        }
+    })
+}
+
+/// Whether a sentence goes on after a line break: after a colon, or into a displayed formula.
+fn leads_on(before: &str, after: &str) -> bool {
+    let is_displayed =
+        ["$$", r"\[", r"\begin{"].iter().any(|it| after.trim_start().starts_with(it));
+    is_displayed || before.trim_end().trim_end_matches('*').ends_with([':', '：'])
+}
+
+/// If `mark` opens a code fence, the end of the line that closes it, or else of the text.
+fn fence_end(text: &str, mark: Range<usize>) -> Option<usize> {
+    let opening = text[mark.clone()].trim_start_matches([' ', '\t']);
+    let sign = opening.chars().next().filter(|sign| ['`', '~'].contains(sign))?;
+    let length =
+        Some(opening.len() - opening.trim_start_matches(sign).len()).filter(|&it| it > 2)?;
+    let mut end = mark.end;
+    for (index, line) in text[mark.end..].split_inclusive('\n').enumerate() {
+        let signs = line.trim();
+        if index > 0 && signs.len() >= length && signs.chars().all(|it| it == sign) {
+            return Some(end + line.trim_end().len());
+        }
+        end += line.len();
+    }
+    Some(end)
+}
+
+/// The length of what follows a `$` up to the one that closes it, unless these are prices.
+fn inline_formula(before: &str, after: &str) -> Option<usize> {
+    let is_digit = |it: char| it.is_ascii_digit();
+    let mut ends = after.match_indices(['$', '\n']);
+    let (end, _) = ends.find(|&(at, _)| !after[..at].ends_with('\\')).filter(|it| it.1 == "$")?;
+    let (inside, rest) = (&after[..end], &after[end + 1..]);
+    let is_padded = inside.starts_with(' ') && !rest.trim_start().starts_with(is_digit);
+    let is_price = before.ends_with(is_digit) || rest.starts_with(is_digit);
+    (!is_price && (is_padded || !inside.ends_with(' '))).then_some(end + 1)
+}

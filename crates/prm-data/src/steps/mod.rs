@@ -1,0 +1,186 @@
+//! Splitting a solution's text into steps.
+
+mod auto;
+mod breaks;
+mod sentence;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::DataError;
+use breaks::{Unit, paragraphs, units};
+
+static THINK_TAG: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("</?think>").expect("the pattern is valid"));
+
+/// Ranges of bytes, with the whitespace around them.
+type Pieces<'a> = Box<dyn Iterator<Item = Range<usize>> + 'a>;
+
+/// How a solution's text is cut into steps.
+///
+/// A step keeps its indentation and loses the other whitespace around it. `<think>` and `</think>`
+/// end a step and are removed. Only `On` ever cuts inside a code fence.
+///
+/// ```
+/// let steps = prm_data::Splitter::Sentences.split("Mr. Li pays $1.50. That leaves $3.");
+/// assert_eq!(steps, ["Mr. Li pays $1.50.", "That leaves $3."]);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Splitter {
+    /// Each paragraph is a step.
+    #[default]
+    BlankLines,
+    /// Each line is, but a formula stays whole.
+    Lines,
+    /// Each sentence or line is.
+    Sentences,
+    /// Paragraphs, lines or sentences: the first of those that gives three steps. In a thinking
+    /// trace, short paragraphs are merged, and a step begins where the writer changes course.
+    Auto,
+    /// At each place where this text stands.
+    On(String),
+}
+
+impl Splitter {
+    const NAMED: [(Self, &str); 4] = [
+        (Self::BlankLines, "blank-lines"),
+        (Self::Lines, "lines"),
+        (Self::Sentences, "sentences"),
+        (Self::Auto, "auto"),
+    ];
+
+    /// The steps of `text`. None is empty.
+    pub fn split(&self, text: &str) -> Vec<String> {
+        self.split_at_most(text, usize::MAX)
+    }
+
+    pub(crate) fn split_at_most(&self, text: &str, limit: usize) -> Vec<String> {
+        let text = text.replace("\r\n", "\n");
+        self.ranges(&text).take(limit).map(|step| text[step].to_owned()).collect()
+    }
+
+    /// Where each step lies in `text`, in Unicode code points.
+    pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        // For each byte of the text that is split, the code point that it came from.
+        let mut origins = Vec::with_capacity(text.len());
+        for (point, (byte, character)) in text.char_indices().enumerate() {
+            if !text[byte..].starts_with("\r\n") {
+                origins.resize(origins.len() + character.len_utf8(), point);
+            }
+        }
+        let text = text.replace("\r\n", "\n");
+        self.ranges(&text).map(|step| origins[step.start]..origins[step.end - 1] + 1).collect()
+    }
+
+    fn ranges<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+        let (mut start, mut is_open) = (0, false);
+        let tags = THINK_TAG.find_iter(text).map(|tag| tag.range());
+        let blocks = tags.chain(std::iter::once(text.len()..text.len())).map(move |tag| {
+            // A prompt may have opened the thinking, and a limit may have cut it off.
+            let is_thinking = is_open || &text[tag.clone()] == "</think>";
+            is_open = &text[tag.clone()] == "<think>";
+            (std::mem::replace(&mut start, tag.end)..tag.start, is_thinking)
+        });
+        let pieces = blocks.flat_map(move |(block, is_thinking)| -> Pieces<'a> {
+            match self {
+                Self::BlankLines => Box::new(paragraphs(text, block)),
+                Self::Lines => by_unit(text, block, Unit::Line),
+                Self::Sentences => by_unit(text, block, Unit::Sentence),
+                Self::Auto => auto::steps(text, block, is_thinking),
+                Self::On(separator) => {
+                    let offset = |piece: &str| piece.as_ptr().addr() - text.as_ptr().addr();
+                    let pieces = text[block].split(separator.as_str());
+                    Box::new(pieces.map(move |it| offset(it)..offset(it) + it.len()))
+                }
+            }
+        });
+        pieces.filter_map(|piece| trimmed(text, piece))
+    }
+}
+
+fn by_unit(text: &str, block: Range<usize>, unit: Unit) -> Pieces<'_> {
+    Box::new(paragraphs(text, block).flat_map(move |paragraph| units(text, paragraph, unit)))
+}
+
+/// A piece without the whitespace around it, or `None` if that is all there is.
+fn trimmed(text: &str, piece: Range<usize>) -> Option<Range<usize>> {
+    let start = piece.end - text[piece.clone()].trim_start().len();
+    let end = start + text[start..piece.end].trim_end().len();
+    let margin = piece.start + text[piece.start..start].trim_end_matches([' ', '\t']).len();
+    // A lone space is what a tokenizer puts before a first word.
+    let is_indented =
+        &text[margin..start] != " " && (margin == 0 || text[..margin].ends_with('\n'));
+    (start < end).then_some(if is_indented { margin } else { start }..end)
+}
+
+impl FromStr for Splitter {
+    type Err = DataError;
+
+    fn from_str(name: &str) -> Result<Self, DataError> {
+        let found =
+            Self::NAMED.into_iter().find(|it| it.1 == name.to_lowercase().replace('_', "-"));
+        let names = Self::NAMED.map(|(_, name)| name).join(", ");
+        let unknown = || DataError::Setting(format!("`{name}` is not one of: {names}"));
+        found.map(|(splitter, _)| splitter).ok_or_else(unknown)
+    }
+}
+
+/// As the flag that asks for it.
+impl fmt::Display for Splitter {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self, Self::NAMED.iter().find(|(named, _)| named == self)) {
+            (Self::On(separator), _) => write!(f, "--split-on {separator:?}"),
+            (_, named) => write!(f, "--split {}", named.map_or("", |(_, name)| name)),
+        }
+    }
+}
+
+fn at(separator: Option<&str>) -> Splitter {
+    separator.map_or(Splitter::BlankLines, |separator| Splitter::On(separator.into()))
+}
+
+/// Splits `text` at each `separator`, or at blank lines if there is none. See [`Splitter`].
+///
+/// ```
+/// let steps = prm_data::split_steps("<think>a\n\nb</think>c\nd\n\n", None);
+/// assert_eq!(steps, ["a", "b", "c\nd"]);
+/// ```
+pub fn split_steps(text: &str, separator: Option<&str>) -> Vec<String> {
+    at(separator).split(text)
+}
+
+/// Where each of the steps that [`split_steps`] gives lies in `text`, in Unicode code points.
+///
+/// ```
+/// let text = "π is 3\n\n so 6";
+/// assert_eq!(prm_data::step_spans(text, None), [0..6, 9..13]);
+/// ```
+pub fn step_spans(text: &str, separator: Option<&str>) -> Vec<Range<usize>> {
+    at(separator).spans(text)
+}
+
+/// Reads `\n` and `\t` as a shell leaves them, but not in a word such as `\therefore`.
+pub fn unescape(separator: &str) -> String {
+    let mut pieces = separator.split('\\');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| match piece.as_bytes() {
+        [_, b'a'..=b'z', ..] => text + "\\" + piece,
+        [b'n', ..] => text + "\n" + &piece[1..],
+        [b't', ..] => text + "\t" + &piece[1..],
+        _ => text + "\\" + piece,
+    })
+}
+
+/// What follows the thinking in `text`. Thinking that never ends leaves nothing.
+pub(crate) fn after_thinking(text: &str) -> &str {
+    let reply = text.rsplit_once("</think>").map_or(text, |(_, reply)| reply);
+    if reply.contains("<think>") { "" } else { reply }
+}

@@ -1,4 +1,4 @@
-"""Runs prm and PyTorch in turn on the same work, and compares results, speed and memory.
+"""Runs prm and its peers in turn on the same work, and compares results, speed and memory.
 
 Both get the same threads, rows and starting weights. Start-up is left out on both
 sides, and tokenising is counted on both.
@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import chains
+import quantised
 import reading
 import samples
 from processes import THREADS, finish, start
@@ -29,6 +30,7 @@ SETUPS = [{"budget": budget} for budget in [512, 1024]] + [
 ]
 SCORING = {"budget": 2048, "packed": True, "compiled": True}
 TRAINING = {"budget": 1024, "packed": True, "compiled": True}
+INT8 = ["int8-score", "int8-decode"]
 HEADER = (
     "| Work | Rows | Tokens | prm, tokens/s | PyTorch, tokens/s | Ratio "
     "| prm, peak GB | PyTorch, peak GB | Largest difference |\n" + "|---" * 9 + "|"
@@ -144,7 +146,7 @@ def main() -> int:
         parser.error("give --data or --shape")
 
     works = on_real_data(args.prm, args.data) if args.data else on_generated_data()
-    names = [*works, *(["chains", "grading", "reading"] if args.data else [])]
+    names = [*works, *(["chains", "grading", "reading", *INT8] if args.data else [])]
     if unknown := set(args.rows) - {*names, *(["setups"] if args.data else [])}:
         parser.error(f"{unknown} is not among {names}")
 
@@ -165,6 +167,11 @@ def main() -> int:
                         if compare(sides, label, works[name](), args.runs, notes)
                         else [label]
                     )
+                elif name in INT8:
+                    work = works["score-unshared"]()
+                    work = replace(work, rows=work.rows[::6])
+                    agree = quantised.measure(sides, work, name, args.runs)
+                    failed += [] if agree else [name]
                 elif name == "chains":
                     chains.measure(sides, works["score-unshared"]().rows * 2)
                 elif name == "setups":

@@ -1,6 +1,6 @@
 """Converts a Llama-architecture model with SmolLM2's tokenizer to f16 GGUF.
 
-It lets llama.cpp's server stand in as a generator where no GGUF file can be had.
+llama.cpp then runs the very weights that prm does, as a peer or as a remote policy.
 """
 
 import argparse

@@ -155,6 +155,46 @@ fn a_base_whose_weights_changed_is_refused() {
 }
 
 #[test]
+fn the_layers_of_a_base_that_are_not_used_may_change() {
+    let model = random(HeadConfig::Linear, 0).tune(&Tuning::Full, 0).unwrap();
+    let base = saved(&model);
+    let options = LoadOptions { layers: Some(1), ..Default::default() };
+    let shallow = saved(&load(base.path(), &options).unwrap());
+    for (layer, is_refused) in [(1, false), (0, true)] {
+        let mut changed = parameters::values(&model);
+        changed.retain(|name, _| *name == format!("decoder.layers.{layer}.mlp.up_proj.weight"));
+        let changed = changed.into_iter().map(|(name, values)| (name, values + 1)).collect();
+        parameters::replace(model.clone(), changed).valid().save(base.path()).unwrap();
+        assert_eq!(load::<Flex>(shallow.path(), &Default::default()).is_err(), is_refused);
+    }
+}
+
+#[test]
+fn packing_changes_no_fingerprint() {
+    let model = random(HeadConfig::Linear, 0);
+    let packed = load::<Cpu>(saved(&model).path(), &Default::default()).unwrap();
+    assert_eq!(packed.fingerprint(), model.fingerprint());
+}
+
+#[test]
+fn means_of_steps_are_the_same_from_a_folder_a_cache_and_a_training_pass() {
+    let step_vector = Some(StepVector::LastAndMean);
+    let options = LoadOptions { step_vector, seed: Some(0), ..Default::default() };
+    let model = load(saved(&random(HeadConfig::Linear, 0)).path(), &options).unwrap();
+    assert!(model.width() == 32 && !model.head_is_trained());
+    let model = trained(model, &Tuning::Full);
+    let expected = scores(&load::<Flex>(saved(&model).path(), &Default::default()).unwrap());
+
+    let encode = |steps: &[&str]| model.tokenizer().encode("1 + 1?", steps).unwrap();
+    let (whole, valid) = (encode(&["It is 2.", "So 3."]), model.valid());
+    let cache = &mut valid.prefix_cache(1 << 20);
+    valid.read_cached(cache, &[&encode(&["It is 2.", "So 4."])]);
+    assert_close(&valid.read_cached(cache, &[&whole]).into_logits()[0], &expected, 1e-5);
+    let (readout, _) = model.read_to_train(&[&whole], Activations::Recompute);
+    assert_close(&readout.into_logits()[0], &expected, 1e-5);
+}
+
+#[test]
 fn the_fingerprint_follows_the_decoder_and_not_the_head() {
     let fingerprint = |head, seed| random(head, seed).decoder_fingerprint();
     assert_eq!(fingerprint(HEADS[0], 0), fingerprint(HEADS[1], 0));

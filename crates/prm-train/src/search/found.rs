@@ -164,6 +164,8 @@ pub struct Searched {
     /// What the policy generated.
     #[serde(flatten)]
     pub spent: Spent,
+    /// The time that the policy took.
+    pub sampling_seconds: f64,
     /// The time that the reward model took.
     pub scoring_seconds: f64,
 }
@@ -195,6 +197,7 @@ impl Searched {
             unscored,
             found,
             spent,
+            sampling_seconds: 0.0,
             scoring_seconds: 0.0,
         }
     }

@@ -83,7 +83,8 @@ impl Search {
             scored
         };
         let searched = self.run_with(problems, setup, (&mut judge, scorer.splitter()), observer)?;
-        Ok(Searched { scoring_seconds, ..searched })
+        let sampling_seconds = searched.sampling_seconds - scoring_seconds;
+        Ok(Searched { sampling_seconds, scoring_seconds, ..searched })
     }
 
     fn run_with(
@@ -98,7 +99,7 @@ impl Search {
         require((1..=self.n).contains(&self.width), "width", "from 1 to n")?;
         let (window, out) = (setup.sampling.batch.div_ceil(self.n), setup.out);
         let mut policies = setup.open(&format!("{:?}", self.strategy))?;
-        let mut found = Vec::new();
+        let (mut found, started) = (Vec::new(), Instant::now());
         observer.during("problems", 0..problems.len(), |observer| {
             for problems in problems.chunks(window) {
                 found.extend(self.grow(problems, &mut policies, judge, observer)?);
@@ -106,12 +107,13 @@ impl Search {
             }
             Ok::<_, Error>(())
         })?;
+        let sampling_seconds = started.elapsed().as_secs_f64();
         for Found { chosen, candidates, .. } in &mut found {
             let all = candidates.iter_mut().chain([chosen]);
             all.for_each(|candidate| split_again(&mut candidate.steps, splitter));
         }
         out.map_or(Ok(()), |out| write_lines(out, &found))?;
-        Ok(Searched::new(found, policies.spent()))
+        Ok(Searched { sampling_seconds, ..Searched::new(found, policies.spent()) })
     }
 
     /// Takes all the problems' trees through their rounds together.

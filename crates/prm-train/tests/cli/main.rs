@@ -9,6 +9,7 @@ mod faults;
 mod gpu_attention;
 mod help;
 mod hub;
+mod int8;
 mod library;
 mod objectives;
 mod open_checkpoints;
@@ -21,6 +22,7 @@ mod scoring;
 mod scratch;
 #[cfg(unix)]
 mod server;
+mod splitting;
 mod stored;
 #[cfg(target_os = "linux")]
 mod team;

@@ -292,3 +292,17 @@ fn a_separator_is_read_as_prm_score_reads_it() {
         );
     }
 }
+
+#[test]
+fn text_is_split_as_in_the_models_training_unless_a_flag_says_otherwise() {
+    let scratch = crate::splitting::trained_on_sentences("--split sentences");
+    let row = json!({"problem": "p", "solution": "It is 1.5. So 2."});
+    for (flags, spans) in [("", json!([[0, 10], [11, 16]])), ("--split lines", json!([[0, 16]]))] {
+        let server = Served::start(&scratch, &format!("--model run {flags}"));
+        let result = &server.post("/v1/score", json!({"solutions": [row]}))["results"][0];
+        assert_eq!(result["spans"], spans);
+        let query = json!({"query": ["pIt is 1.5. So 2."], "prompts": ["p"]});
+        let rewards = numbers(&server.post("/get_reward", query)["rewards"]);
+        assert_close(&rewards, &numbers(&result["score"]), 1e-5);
+    }
+}

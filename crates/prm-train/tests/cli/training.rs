@@ -103,6 +103,23 @@ fn frozen_vectors_are_computed_once_and_then_read() {
 }
 
 #[test]
+fn one_pass_keeps_the_vectors_of_several_layers() {
+    let flags = "--data sums.jsonl --backbone fixtures/llama --set model.tuning=Frozen \
+        --set model.step_vector=LastAndMean";
+    let [alone, kept] = [Scratch::new(), Scratch::new()];
+    let files = || walkdir::WalkDir::new(kept.path("cache")).min_depth(4).into_iter().count();
+    [&alone, &kept].into_iter().for_each(one_plus_one);
+    kept.train("deep", &format!("{flags} --set model.cache_layers=[1]"));
+    assert_eq!(files(), 4);
+    for scratch in [&alone, &kept] {
+        scratch.train("shallow", &format!("{flags} --set model.layers=1"));
+    }
+    assert_eq!(files(), 4);
+    assert_close(&kept.losses("shallow"), &alone.losses("shallow"), 1e-6);
+    assert_ne!(kept.losses("shallow"), kept.losses("deep"));
+}
+
+#[test]
 fn a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint() {
     let scratch = Scratch::new();
     let flags =

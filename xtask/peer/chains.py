@@ -9,7 +9,7 @@ from processes import finish, start
 from samples import Row
 from sides import Sides, Work
 
-RECOMPUTE = "--set=training.activations=Recompute"
+RECOMPUTE = "--set=training.gradient_checkpointing=true"
 CASES = [
     ("score", "Frozen", 1600, []),
     ("score", "Frozen", 16384, []),

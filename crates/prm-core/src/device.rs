@@ -4,14 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use burn::backend::{Autodiff, Flex};
-use burn::tensor::backend::AutodiffBackend;
 
-use crate::FusedOps;
-
-/// A backend that can train, and whose inner backend can score.
-pub trait TrainingOps: AutodiffBackend<InnerBackend: FusedOps> + FusedOps {}
-
-impl<B: AutodiffBackend<InnerBackend: FusedOps> + FusedOps> TrainingOps for B {}
+use crate::TrainingOps;
 
 /// Work that is generic over the backend. [`Device::run`] supplies one.
 pub trait Job {
@@ -30,12 +24,10 @@ pub enum DeviceError {
     #[error("expected cpu, wgpu, cuda or cuda:N")]
     Unknown,
     /// The build lacks the backend.
-    #[error(
-        "this build has no {0} backend: build it with `--features {0}`, or pass `--device cpu`"
-    )]
+    #[error("this build has no {0} backend, which is the cargo feature `{0}`")]
     NotBuilt(&'static str),
     /// The machine lacks the device or its driver.
-    #[error("no {device} device: {cause}; pass `--device cpu` to run without one")]
+    #[error("no {device} device: {cause}")]
     Missing {
         /// The device that was asked for.
         device: Device,

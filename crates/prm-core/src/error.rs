@@ -32,11 +32,7 @@ pub enum ModelError {
     #[error("{0}")]
     Setting(String),
     /// The model is a backbone alone.
-    #[error(
-        "{0} has no reward head, so it cannot score steps\n  \
-         train one with `prm train --recipe lca-lora.ron --backbone {0} --data FILE`; \
-         for a model that answers + or -, pass --layout math-shepherd or rlhflow"
-    )]
+    #[error("{0} has no reward head, so it cannot score steps")]
     NoHead(String),
 }
 

@@ -4,7 +4,6 @@
 //! same in every run, and give sums a fixed order.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use burn::module::{AutodiffModule, Module, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::prelude::{Backend, Tensor, TensorData};
@@ -12,10 +11,8 @@ use burn::tensor::DType;
 use burn::tensor::backend::AutodiffBackend;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::ModelError;
-use crate::files::{Weights, normal, write_safetensors};
 pub use crate::kernels::adam::AdamStep;
-use crate::tensors::from_values;
+use crate::tensors::{from_values, normal};
 
 /// One flat tensor for each trained parameter: its values, its gradient, or a moment of that.
 pub type Named<B> = BTreeMap<String, Tensor<B, 1>>;
@@ -63,26 +60,6 @@ pub fn replace<B: AutodiffBackend, M: AutodiffModule<B>>(
         }
     }
     module.map(&mut Walk::new(Replace(values)))
-}
-
-/// Writes the tensors to a safetensors file.
-pub fn write<B: Backend>(path: &Path, tensors: &Named<B>) -> Result<(), ModelError> {
-    write_safetensors(path, tensors.iter().map(|(name, tensor)| (name.clone(), tensor.to_data())))
-}
-
-/// Reads what [`write()`] wrote, which must have exactly the names and sizes of `like`.
-pub fn read<B: Backend>(path: &Path, like: &Named<B>) -> Result<Named<B>, ModelError> {
-    let weights = Weights::open(path)?;
-    if let Some(name) = weights.names().find(|&name| !like.contains_key(name)) {
-        return Err(ModelError::file(
-            path,
-            format!("holds `{name}`, which this model does not train"),
-        ));
-    }
-    let read = |(name, like): (&String, &Tensor<B, 1>)| {
-        Ok((name.clone(), Tensor::from_data(weights.tensor(name, &like.dims())?, &like.device())))
-    };
-    like.iter().map(read).collect()
 }
 
 /// Every parameter under its stored name, in module order. A packed weight is not a parameter.

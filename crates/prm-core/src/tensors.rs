@@ -1,6 +1,10 @@
-//! Moving small lists between the host and the device.
+//! Moving small lists between the host and the device, and drawing random ones.
 
 use burn::prelude::{Backend, Int, Tensor, TensorData};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::StandardNormal;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(crate) fn indices<B: Backend>(values: &[usize], device: &B::Device) -> Tensor<B, 1, Int> {
     let values: Vec<i32> = values.iter().map(|&index| index as i32).collect();
@@ -33,4 +37,10 @@ pub fn from_values<B: Backend, const D: usize>(
 pub fn to_values<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f32> {
     let data = tensor.into_data();
     data.to_vec().unwrap_or_else(|_| data.iter().collect())
+}
+
+/// Normal values that depend on the seed and the name alone, not on the backend or on other draws.
+pub(crate) fn normal(count: usize, deviation: f32, seed: u64, name: &str) -> Vec<f32> {
+    let mut rng = ChaCha8Rng::seed_from_u64(xxh3_64_with_seed(name.as_bytes(), seed));
+    (0..count).map(|_| deviation * rng.sample::<f32, _>(StandardNormal)).collect()
 }

@@ -2,31 +2,35 @@
 
 mod arithmetic;
 pub mod credit;
+mod error;
 mod exchange;
 mod grade;
 mod inspect;
 mod layout;
 pub mod metrics;
+mod options;
 pub mod pairs;
 mod problem_key;
 mod read;
 mod record;
+mod row;
 mod source;
 mod split;
 mod steps;
+mod tally;
 mod task;
 mod write;
 
+pub use error::{DataError, Place};
 pub use grade::{Answer, Verdict, grade};
 pub use inspect::{Balance, Inspection, Lengths, Percentiles, inspect};
 use internal::*;
-pub use read::{
-    DataError, Dataset, Dropped, Format, Grading, Neutral, Place, Quirk, ReadOptions, Reader,
-    Solutions, Tally, Truncated,
-};
-use read::{MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS};
+pub use options::{Format, Neutral, ReadOptions, Truncated};
+use options::{MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS};
+pub use read::{Dataset, Grading, Reader, Solutions};
 pub use record::{Cut, Gain, Pair, Problem, Record, Rollouts, Solution};
 pub use steps::{Splitter, split_steps, step_spans};
+pub use tally::{Dropped, Quirk, Tally};
 pub use task::{Split, Task, TaskError};
 pub use write::{TrlError, TrlPreference, TrlStepwise};
 

@@ -27,7 +27,7 @@ pub enum Error {
     Task(#[from] prm_data::TaskError),
     /// A solution could not be scored.
     #[error(transparent)]
-    Unscored(#[from] crate::Unscored),
+    Unscored(#[from] Unscored),
     /// A problem or a solution could not be tokenised.
     #[error(transparent)]
     Encode(#[from] prm_core::EncodeError),
@@ -78,7 +78,7 @@ pub enum Error {
     /// The loss, the gradient or the weights stopped being numbers.
     #[error(
         "update {update}: the {what} is not finite, so the run stops and keeps its last good checkpoint\n  \
-         start again with a lower optimizer.rate"
+         start again with a lower optimizer.learning_rate"
     )]
     NotFinite {
         /// The update that failed.
@@ -98,4 +98,42 @@ impl Error {
     pub(crate) fn run(path: &Path, cause: impl Display) -> Self {
         Self::Run { path: path.to_owned(), cause: cause.to_string() }
     }
+}
+
+/// Why one solution has no scores, while those beside it do.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unscored {
+    /// It has more tokens than the limit. It is never cut, as its error may lie in the part cut off.
+    #[error("too long: {tokens} tokens, and the limit is {limit}")]
+    TooLong {
+        /// Its tokens.
+        tokens: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// It has so much text that its tokens were not counted, which would take long.
+    #[error("too long: {bytes} bytes, and the limit is {limit} tokens")]
+    TooMuchText {
+        /// Its text's size.
+        bytes: usize,
+        /// The limit on tokens.
+        limit: usize,
+    },
+    /// It could not be tokenised.
+    #[error(transparent)]
+    Encode(#[from] prm_core::EncodeError),
+    /// The model's output is infinite or not a number.
+    #[error("the model gave a logit that is not finite")]
+    NotFinite,
+}
+
+/// `Ok` if `holds`, and else an error that says what the recipe's `key` must be.
+pub fn require(holds: bool, key: &str, rule: &str) -> Result<(), Error> {
+    if holds { Ok(()) } else { Err(Error::Recipe(format!("{key} must be {rule}"))) }
+}
+
+/// Keeps a mistyped count from asking for endless memory.
+pub fn require_count(count: usize, key: &str) -> Result<(), Error> {
+    require((1..=1 << 20).contains(&count), key, "from 1 to 1048576")
 }

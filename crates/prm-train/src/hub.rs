@@ -10,9 +10,10 @@ use std::time::Duration;
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClient, HFClientSync, HFError, HFRepositorySync, RepoType};
 use prm_core::internal::{Location, ModelFiles};
+use serde_json::{Map, Value};
 
 use crate::Error;
-use crate::run::{MODEL, model_folder};
+use crate::storage::{MODEL, model_folder};
 
 /// All that a policy behind a server needs here.
 const TOKENIZER_FILES: [&str; 4] =
@@ -42,15 +43,15 @@ pub(crate) fn locate_tokenizer(name: &str) -> Result<PathBuf, Error> {
     Ok(named_location(name, &[])?.folder)
 }
 
-/// What a model's `prm.json` says of splitting text, or null. It downloads no weights.
-pub(crate) fn locate_split(name: &str) -> Result<serde_json::Value, Error> {
+/// What a model's `prm.json` says of its training. It downloads no weights.
+pub(crate) fn locate_metadata(name: &str) -> Result<Map<String, Value>, Error> {
     // An unfinished run is pointed out once, when its model is loaded.
     let in_run = Path::new(name).join(MODEL);
     let folder = match [in_run, name.into()].into_iter().find(|folder| folder.is_dir()) {
         Some(folder) => folder,
         None => named_location(name, &["prm.json"])?.folder,
     };
-    Ok(ModelFiles::split_in(&folder)?)
+    Ok(ModelFiles::metadata_in(&folder)?)
 }
 
 /// Gives a local path as it is, and downloads `hf://datasets/OWNER/NAME[@REVISION][/PATH]`.

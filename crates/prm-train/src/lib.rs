@@ -1,7 +1,7 @@
 //! Train, evaluate and run process reward models: models that score each step of a solution.
 //!
 //! A [`Scorer`] runs a model. [`train()`] follows a [`Recipe`], and [`train_with`] does so with an
-//! [`objective`] of your own. [`evaluate`], [`label`] and [`search`] are the other jobs.
+//! [`objective`] of your own. [`eval`], [`label`] and [`search`] are the other jobs.
 //!
 //! ```no_run
 //! # fn main() -> Result<(), prm_train::Error> {
@@ -11,44 +11,44 @@
 //! # Ok(()) }
 //! ```
 
-mod corpus;
+mod data;
+mod deprecated;
+mod distributed;
 mod error;
-pub mod evaluate;
+pub mod eval;
 mod export;
 mod hub;
 pub mod label;
-mod learner;
 pub mod objective;
 pub mod policy;
-mod problems;
 mod progress;
 pub mod recipe;
 mod report;
 mod run;
 mod scorer;
 pub mod search;
-mod subject;
-mod team;
-mod train;
-mod validation;
-mod vector_cache;
+mod storage;
+mod tasks;
+mod trainer;
 
+pub use data::Question;
 #[doc(hidden)]
-pub use corpus::warn_of;
-pub use error::Error;
+pub use data::warn_of;
+#[allow(deprecated)]
+pub use deprecated::{Membership, evaluate};
+pub use distributed::DistributedOptions;
+pub use error::{Error, Unscored};
 pub use export::{ExportOptions, export};
 pub use hub::locate_data;
 use hub::locate_model;
 pub use prm_core::{Device, Memory};
-pub use problems::Question;
-pub use progress::{Event, Observer};
+pub use progress::{Event, Observer, UpdateRecord};
 pub use recipe::Recipe;
 pub use report::report;
-pub use run::{RunRecord, ScoredSolution, Summary, UpdateRecord};
-pub use scorer::{
-    Scored, Scorer, ScorerOptions, StepScores, Unscored, store_threshold, stored_splitter,
+pub use run::{
+    RunRecord, ScoredSolution, Summary, TrainOptions, estimate_memory, train, train_with,
 };
-pub use team::Membership;
-pub use train::{Start, TrainOptions, estimate_memory, train, train_with};
+pub use scorer::{Scored, Scorer, ScorerOptions, StepScores, store_threshold, stored_splitter};
+pub use storage::Start;
 // For objectives of your own, at the versions that this crate uses.
 pub use {burn, prm_core, prm_data};

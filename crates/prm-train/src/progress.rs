@@ -1,6 +1,35 @@
 //! How a long job tells its caller where it is.
 
-use crate::{Error, UpdateRecord};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Error;
+
+/// A line of `metrics.jsonl`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UpdateRecord {
+    /// Counted from 1.
+    pub update: usize,
+    /// The mean loss of the update's examples, before the weights moved.
+    pub loss: f32,
+    /// The learning rate.
+    pub rate: f64,
+    /// The norm of the whole gradient, before clipping.
+    pub gradient_norm: f32,
+    /// The examples used.
+    pub examples: usize,
+    /// Their tokens, counting a shared prefix each time that it is shared.
+    pub tokens: usize,
+    /// The time from tokenising to the optimizer's step.
+    pub seconds: f64,
+    /// For GRPO, the samples' `accuracy`, mean `reward`, `kl` and `answer_tokens`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Map<String, Value>>,
+    /// The validation figures after this update, at a threshold of 0.5, if they were measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub validation: Option<Map<String, Value>>,
+}
 
 /// A step in a job's progress.
 #[derive(Clone, Copy, Debug)]

@@ -80,7 +80,7 @@ pub fn labellers(lab: &Lab) -> Result<()> {
         "completer",
         200,
         "student.ron --backbone base-0 --set data.task.error_rate=0.2 \
-        --set data.generated=6400 --set optimizer.rate=0.001",
+        --set data.generated=6400 --set optimizer.learning_rate=0.001",
     )?;
     problems(lab, "train.jsonl", "--count 2000")?;
     std::fs::write(

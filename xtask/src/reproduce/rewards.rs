@@ -7,7 +7,7 @@ use super::lab::{Lab, SEEDS, pick, table};
 
 /// Every reward model starts from one small language model, and gets the same budget.
 pub const FROM_BASE: &str = "lca.ron --backbone base-0 --set data.generated=25600 \
-    --set optimizer.rate=0.0005 --set training.updates=800 --set training.eval_every=200";
+    --set optimizer.learning_rate=0.0005 --set training.updates=800 --set training.eval_every=200";
 const HARD: &str = "--set data.task.min_steps=6 --set data.task.max_steps=10 \
     --set data.task.max_errors=3 --set data.task.lucky_rate=0.2";
 /// About one labelled step in twenty is bad.

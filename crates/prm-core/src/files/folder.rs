@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
+
 use super::{Manifest, Threshold};
 use crate::ModelError;
 
@@ -51,9 +53,9 @@ impl ModelFiles {
         Ok(Self { model, backbone, manifest })
     }
 
-    /// How the model in a folder wants text split into steps, or null if it does not say.
-    pub fn split_in(folder: &Path) -> Result<serde_json::Value, ModelError> {
-        Ok(Manifest::read(folder)?.map(|manifest| manifest.split).unwrap_or_default())
+    /// The [metadata](crate::RewardModel::metadata) of the model in a folder.
+    pub fn metadata_in(folder: &Path) -> Result<Map<String, Value>, ModelError> {
+        Ok(Manifest::read(folder)?.map(|manifest| manifest.metadata).unwrap_or_default())
     }
 
     /// Rewrites the threshold in the model's `prm.json`, and touches nothing else.
@@ -64,7 +66,7 @@ impl ModelFiles {
             }
             _ => Err(ModelError::Setting(format!(
                 "{} is not a local folder with a prm.json, so it cannot store a threshold\n  \
-                 pass --threshold {} wherever it is used",
+                 give the threshold {} wherever it is used",
                 self.model.name, threshold.value
             ))),
         }

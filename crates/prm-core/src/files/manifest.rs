@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{read_json, write_json};
 use crate::{Dtype, HeadConfig, Layout, LoraConfig, ModelError, StepVector};
@@ -64,9 +64,9 @@ pub struct Manifest {
     pub aggregate: String,
     #[serde(default)]
     pub step_vector: StepVector,
-    /// How text was split into steps in training. This crate only keeps it.
-    #[serde(default)]
-    pub split: Value,
+    /// The keys that say how it was trained. This crate only keeps them.
+    #[serde(flatten)]
+    pub metadata: Map<String, Value>,
 }
 
 impl Manifest {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, json};
 
-use super::{ConfigFile, Source};
-use crate::nn::{Decoder, DecoderConfig};
+use super::ConfigFile;
+use crate::nn::{Decoder, DecoderConfig, Source};
 use crate::{FusedOps, ModelError};
 
 /// The size of a Qwen2 decoder that starts from random weights.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anamnesis::{ParsedPth, PthDtype};
-use burn::prelude::TensorData;
+use burn::prelude::{Backend, Tensor, TensorData};
 use burn::tensor::DType;
 use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensors, View};
@@ -18,6 +18,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::read_json;
 use crate::ModelError;
+use crate::nn::StoredTensors;
+use crate::parameters::Named;
 
 pub const BACKBONE_WEIGHTS: &str = "model.safetensors";
 const PICKLED_WEIGHTS: &str = "pytorch_model.bin";
@@ -97,21 +99,6 @@ impl Weights {
         matrices.all(|(_, entry)| entry.dtype == Some(DType::BF16))
     }
 
-    /// A copy of a tensor, in the type that it is stored in.
-    pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<TensorData, ModelError> {
-        let fault =
-            |cause: String| ModelError::file(&self.path, format!("the tensor `{name}` {cause}"));
-        let entry = self.entries.get(name).ok_or_else(|| fault("is missing".into()))?;
-        if entry.shape != shape {
-            return Err(fault(format!(
-                "has the shape {:?} where {shape:?} is needed",
-                entry.shape
-            )));
-        }
-        let dtype = entry.dtype.ok_or_else(|| fault("is not F32, F16 or BF16".into()))?;
-        Ok(TensorData::from_bytes_vec(self.bytes(entry)?.into_owned(), shape.to_vec(), dtype))
-    }
-
     /// A hash of the tensors, however they are sharded. Given `layers`, it leaves later layers and
     /// the language-model head unread.
     pub fn fingerprint(&self, layers: Option<usize>) -> Result<String, ModelError> {
@@ -141,6 +128,22 @@ impl Weights {
                 Ok(all.swap_remove(*index).data)
             }
         }
+    }
+}
+
+impl StoredTensors for Weights {
+    fn tensor(&self, name: &str, shape: &[usize]) -> Result<TensorData, ModelError> {
+        let fault =
+            |cause: String| ModelError::file(&self.path, format!("the tensor `{name}` {cause}"));
+        let entry = self.entries.get(name).ok_or_else(|| fault("is missing".into()))?;
+        if entry.shape != shape {
+            return Err(fault(format!(
+                "has the shape {:?} where {shape:?} is needed",
+                entry.shape
+            )));
+        }
+        let dtype = entry.dtype.ok_or_else(|| fault("is not F32, F16 or BF16".into()))?;
+        Ok(TensorData::from_bytes_vec(self.bytes(entry)?.into_owned(), shape.to_vec(), dtype))
     }
 }
 
@@ -216,4 +219,24 @@ pub fn write_safetensors(
     let tensors = tensors.into_iter().map(|(name, data)| (name, Stored(data)));
     safetensors::serialize_to_file(tensors, Some(metadata), path)
         .map_err(|cause| ModelError::file(path, cause))
+}
+
+/// Writes the tensors to a safetensors file.
+pub fn write_tensors<B: Backend>(path: &Path, tensors: &Named<B>) -> Result<(), ModelError> {
+    write_safetensors(path, tensors.iter().map(|(name, tensor)| (name.clone(), tensor.to_data())))
+}
+
+/// Reads what [`write_tensors`] wrote, which must have exactly the names and sizes of `like`.
+pub fn read_tensors<B: Backend>(path: &Path, like: &Named<B>) -> Result<Named<B>, ModelError> {
+    let weights = Weights::open(path)?;
+    if let Some(name) = weights.names().find(|&name| !like.contains_key(name)) {
+        return Err(ModelError::file(
+            path,
+            format!("holds `{name}`, which this model does not train"),
+        ));
+    }
+    let read = |(name, like): (&String, &Tensor<B, 1>)| {
+        Ok((name.clone(), Tensor::from_data(weights.tensor(name, &like.dims())?, &like.device())))
+    };
+    like.iter().map(read).collect()
 }

@@ -14,14 +14,13 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::load::stored_decoder;
 use super::open::Checkpoint;
 use super::tune::refuse_int8;
-use crate::files::{
-    BACKBONE_WEIGHTS, ConfigFile, Source, TokenizerFiles, Weights, end_ids, write_safetensors,
-};
-use crate::nn::{Decoder, Linear};
+use crate::files::{BACKBONE_WEIGHTS, ConfigFile, Weights, end_ids, write_safetensors};
+use crate::nn::{Decoder, Linear, Source};
 use crate::parameters::{hash_tensors, is_adapter, stored_tensors, unfreeze};
 use crate::tensors::to_values;
+use crate::text::TokenizerFiles;
 use crate::{
-    Activations, ChatTokenizer, Dtype, Forest, FusedOps, ModelError, RandomBackbone, Rewind,
+    Activations, ChatTokenizer, Dtype, Forest, FusedOps, ModelError, RandomBackbone, Recomputation,
     Sequence, TrainingOps, Tuning,
 };
 
@@ -40,7 +39,7 @@ struct Description {
 /// A model that writes solutions.
 #[derive(Module, Debug)]
 pub struct LanguageModel<B: Backend> {
-    pub(super) decoder: Decoder<B>,
+    pub(crate) decoder: Decoder<B>,
     /// Absent if the embeddings serve as the head.
     lm_head: Option<Linear<B>>,
     #[module(skip)]
@@ -174,12 +173,12 @@ impl<B: FusedOps> LanguageModel<B> {
         to_values(Tensor::cat(parts.collect(), 0))
     }
 
-    pub(super) fn ends_reply(&self, id: u32) -> bool {
+    pub(crate) fn ends_reply(&self, id: u32) -> bool {
         self.description.ends.contains(&id)
     }
 
     /// `[vocabulary, width]`
-    pub(super) fn head(&self) -> Tensor<B, 2> {
+    pub(crate) fn head(&self) -> Tensor<B, 2> {
         self.lm_head.as_ref().map_or_else(|| self.decoder.embeddings(), Linear::weight)
     }
 
@@ -209,8 +208,9 @@ impl<B: TrainingOps> LanguageModel<B> {
         replies: &[&Sequence],
         (temperature, activations): (f32, Activations),
         mut terms: impl FnMut(Range<usize>, Tensor<B, 1>) -> Tensor<B, 1>,
-    ) -> (Tensor<B, 1>, Rewind<B>) {
-        let (vectors, rewind) = Rewind::forward(&self.decoder, Forest::new(replies), activations);
+    ) -> (Tensor<B, 1>, Recomputation<B>) {
+        let (vectors, recomputation) =
+            Recomputation::forward(&self.decoder, Forest::new(replies), activations);
         let (vectors, head) = (vectors / temperature, self.head());
         let (mut losses, mut of_vectors, mut of_head) = (Vec::new(), Vec::new(), None);
         for (rows, targets) in self.chunks(replies) {
@@ -231,7 +231,7 @@ impl<B: TrainingOps> LanguageModel<B> {
             linear = linear + (head * Tensor::from_inner(gradient)).sum();
         }
         let value = Tensor::from_inner(Tensor::cat(losses, 0).sum());
-        (linear.clone() - linear.detach() + value, rewind)
+        (linear.clone() - linear.detach() + value, recomputation)
     }
 }
 

@@ -1,84 +1,19 @@
 //! Building a model from its files or from a seed.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
 use burn::tensor::DType;
-use serde::{Deserialize, Serialize};
 
 use super::open::Checkpoint;
 use super::{Description, RewardModel};
-use crate::files::{
-    ADAPTER_PREFIX, ADAPTER_WEIGHTS, Base, ConfigFile, HEAD_WEIGHTS, Source, TokenizerFiles,
-    Weights,
-};
-use crate::nn::{Decoder, DecoderConfig, Head};
+use crate::files::{ADAPTER_PREFIX, ADAPTER_WEIGHTS, Base, ConfigFile, HEAD_WEIGHTS, Weights};
+use crate::nn::{Decoder, DecoderConfig, Head, Source};
 use crate::parameters::stored_tensors;
+use crate::text::TokenizerFiles;
 use crate::{
-    FusedOps, HeadConfig, LayoutChoice, ModelError, ModelFiles, Projection, RandomBackbone,
+    Dtype, FusedOps, HeadConfig, LayoutChoice, ModelError, ModelFiles, Projection, RandomBackbone,
     StepTokenizer, StepVector, Threshold,
 };
-
-/// The type that frozen weights are held in, and on a GPU the activations too.
-///
-/// Trained parameters, norms, softmax and losses are always `f32`. So is all arithmetic on the CPU,
-/// but for the products of `Int8`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Dtype {
-    /// What the model was trained with. Failing that, as stored; but on a GPU, `f32` unless that
-    /// is bfloat16 and the GPU computes with it.
-    #[default]
-    Auto,
-    /// 32 bits.
-    F32,
-    /// Rounded to bfloat16.
-    Bf16,
-    /// Rounded to IEEE half precision.
-    F16,
-    /// The layers' matrices and their inputs quantised to 8 bits, in blocks of 64. For the CPU.
-    Int8,
-}
-
-impl FromStr for Dtype {
-    type Err = ModelError;
-
-    fn from_str(text: &str) -> Result<Self, ModelError> {
-        match text.to_lowercase().as_str() {
-            "auto" => Ok(Self::Auto),
-            "f32" | "float32" => Ok(Self::F32),
-            "bf16" | "bfloat16" => Ok(Self::Bf16),
-            "f16" | "float16" => Ok(Self::F16),
-            "int8" => Ok(Self::Int8),
-            _ => Err(ModelError::Setting("expected auto, f32, bf16, f16 or int8".into())),
-        }
-    }
-}
-
-impl Dtype {
-    /// `None` keeps the stored type.
-    pub(super) fn on<B: FusedOps>(
-        self,
-        weights: &Weights,
-        device: &B::Device,
-    ) -> Result<Option<DType>, ModelError> {
-        let dtype = match self {
-            Self::Auto | Self::Int8 if B::IS_CPU => return Ok(None),
-            Self::Int8 => {
-                let rule = "int8 runs only on the CPU\n  pass --dtype auto, or --device cpu";
-                return Err(ModelError::Setting(rule.into()));
-            }
-            Self::Auto if weights.is_bf16() && B::supports_dtype(device, DType::BF16) => {
-                DType::BF16
-            }
-            Self::Auto | Self::F32 => DType::F32,
-            Self::Bf16 => DType::BF16,
-            Self::F16 => DType::F16,
-        };
-        let rule = format_args!("this device cannot compute with {}\n  use f32", dtype.name());
-        ModelError::require(B::supports_dtype(device, dtype), rule).map(|()| Some(dtype))
-    }
-}
 
 /// How to load a model. By default it is loaded as it describes itself.
 #[derive(Clone, Debug, Default)]
@@ -144,7 +79,7 @@ impl<B: FusedOps> RewardModel<B> {
             Some(manifest) => LayoutChoice::Custom(manifest.layout.clone()),
             None => checkpoint.recognise(options.layout.as_ref()).unwrap_or(LayoutChoice::Plain),
         };
-        let convention = own_layout.convention();
+        let preset = own_layout.preset();
         let tokenizer = options.tokenizer(&tokenizer_files, own_layout)?;
         tokenizer_files.check_fit(tokenizer.id_limit(), shape.vocabulary)?;
 
@@ -160,7 +95,7 @@ impl<B: FusedOps> RewardModel<B> {
                     own_vector.width(width),
                 )?)
             }
-            None => convention.map(|it| checkpoint.head(it.head, width, device)).transpose()?,
+            None => preset.map(|it| checkpoint.head(it.head, width, device)).transpose()?,
         };
         let own_head = own_head.filter(|head| {
             step_vector == own_vector && options.head.is_none_or(|wanted| wanted == head.config)
@@ -193,13 +128,13 @@ impl<B: FusedOps> RewardModel<B> {
             step_vector,
             ..Description::new(tokenizer, tokenizer_files, config)
         };
-        if let Some(convention) = convention {
-            description.aggregate = convention.aggregate.into();
+        if let Some(preset) = preset {
+            description.aggregate = preset.aggregate.into();
         }
         if let Some(manifest) = manifest {
             description.threshold = manifest.threshold.clone();
             description.aggregate.clone_from(&manifest.aggregate);
-            description.split.clone_from(&manifest.split);
+            description.metadata.clone_from(&manifest.metadata);
         }
         Ok(Self { decoder, head, description })
     }
@@ -240,7 +175,7 @@ impl Description {
             threshold: Threshold::default(),
             aggregate: "min".into(),
             step_vector: StepVector::default(),
-            split: serde_json::Value::Null,
+            metadata: serde_json::Map::new(),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! A reward model: a tokenizer, a decoder and a head.
 
-mod generate;
 mod language;
 mod load;
 mod open;
@@ -14,22 +13,22 @@ use std::sync::Arc;
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
-pub use generate::{Draw, Ending, Generator, Reply};
 pub(crate) use language::LOGITS_AT_ONCE;
 pub use language::LanguageModel;
-pub use load::{Dtype, LoadOptions};
+pub use load::LoadOptions;
 pub use tune::Tuning;
 
-use crate::files::{Base, ConfigFile, TokenizerFiles};
+use crate::files::{Base, ConfigFile};
 use crate::nn::{Decoder, Head};
 use crate::parameters::hash_tensors;
+use crate::text::TokenizerFiles;
 
 use crate::{
-    Activations, FusedOps, LoraConfig, PrefixCache, Readout, Rewind, Sequence, StepTokenizer,
-    StepVector, Threshold, TrainingOps,
+    Activations, Dtype, FusedOps, LoraConfig, PrefixCache, Readout, Recomputation, Sequence,
+    StepTokenizer, StepVector, Threshold, TrainingOps,
 };
 
 /// Everything about a model that is not a tensor.
@@ -46,7 +45,7 @@ struct Description {
     threshold: Threshold,
     aggregate: String,
     step_vector: StepVector,
-    split: Value,
+    metadata: Map<String, Value>,
 }
 
 /// A model that gives each step of a solution a logit: the log odds that the step is good.
@@ -104,14 +103,14 @@ impl<B: FusedOps> RewardModel<B> {
         self.description.step_vector
     }
 
-    /// How text is split into steps for this model, or null if it does not say.
-    pub fn split(&self) -> &Value {
-        &self.description.split
+    /// The keys of `prm.json` that say how it was trained.
+    pub fn metadata(&self) -> &Map<String, Value> {
+        &self.description.metadata
     }
 
-    /// Replaces what [`split`](Self::split) gives.
-    pub fn set_split(&mut self, split: Value) {
-        self.description.split = split;
+    /// Adds or replaces one of those.
+    pub fn set_metadata(&mut self, key: &str, value: Value) {
+        self.description.metadata.insert(key.into(), value);
     }
 
     /// How many of the decoder's layers are in use.
@@ -184,14 +183,14 @@ impl<B: FusedOps> RewardModel<B> {
 }
 
 impl<B: TrainingOps> RewardModel<B> {
-    /// As [`read`](Self::read), for a loss that the [`Rewind`] is to differentiate.
+    /// As [`read`](Self::read), for a loss that the [`Recomputation`] is to differentiate.
     pub fn read_to_train(
         &self,
         sequences: &[&Sequence],
         activations: Activations,
-    ) -> (Readout<B>, Rewind<B>) {
+    ) -> (Readout<B>, Recomputation<B>) {
         let (forest, spans) = self.step_vector().plan(sequences);
-        let (states, rewind) = Rewind::forward(&self.decoder, forest, activations);
-        (self.read_vectors(spans.pool(states), sequences), rewind)
+        let (states, recomputation) = Recomputation::forward(&self.decoder, forest, activations);
+        (self.read_vectors(spans.pool(states), sequences), recomputation)
     }
 }

@@ -3,9 +3,9 @@
 use burn::tensor::DType;
 use itertools::Itertools;
 
-use crate::convention::{Sign, StoredHead};
-use crate::files::{ConfigFile, Source, TokenizerFiles, Weights};
-use crate::nn::{Head, Linear};
+use crate::files::{ConfigFile, Weights};
+use crate::nn::{Head, Linear, Source};
+use crate::text::{Sign, StoredHead, TokenizerFiles};
 use crate::{FusedOps, LayoutChoice, ModelError};
 
 pub struct Checkpoint<'a> {
@@ -16,10 +16,10 @@ pub struct Checkpoint<'a> {
 }
 
 impl Checkpoint<'_> {
-    /// The convention that it follows. For a plain causal model, the one `asked` for will do.
+    /// The preset that it follows. For a plain causal model, the one `asked` for will do.
     pub fn recognise(&self, asked: Option<&LayoutChoice>) -> Option<LayoutChoice> {
         let own_name = self.name.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
-        LayoutChoice::OPEN.into_iter().find(|choice| match choice.convention().map(|it| &it.sign) {
+        LayoutChoice::OPEN.into_iter().find(|choice| match choice.preset().map(|it| &it.sign) {
             Some(Sign::Tensor(name)) => self.weights.shape(name).is_some(),
             Some(Sign::Class(end)) => self.config.has_class(end),
             Some(Sign::Name(part)) => asked == Some(choice) || own_name.contains(part),

@@ -49,7 +49,7 @@ impl<B: FusedOps> RewardModel<B> {
             Dtype::Bf16 => (Some(DType::BF16), "bfloat16"),
             Dtype::F16 => (Some(DType::F16), "float16"),
             Dtype::Int8 => {
-                let rule = "transformers does not load prm's int8\n  export in bf16, and pass --dtype int8 when loading";
+                let rule = "transformers does not load prm's int8\n  export in bf16, and choose int8 when loading";
                 return Err(ModelError::Setting(rule.into()));
             }
         };
@@ -90,7 +90,7 @@ impl<B: FusedOps> RewardModel<B> {
             threshold: self.threshold().clone(),
             aggregate: self.aggregate().into(),
             step_vector: self.step_vector(),
-            split: self.split().clone(),
+            metadata: self.metadata().clone(),
         };
         manifest.write(folder)
     }

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::RewardModel;
-use crate::files::Source;
-
+use crate::nn::Source;
 use crate::parameters::{is_adapter, unfreeze};
 use crate::{FusedOps, LoraConfig, ModelError, Threshold};
 
@@ -23,7 +22,7 @@ pub enum Tuning {
 
 pub(super) fn refuse_int8(is_int8: bool) -> Result<(), ModelError> {
     let rule = "int8 is for frozen weights, and this run tunes them all\n  \
-        pass --dtype f32, or set model.tuning to Lora";
+        use the dtype f32, or Lora tuning";
     ModelError::require(!is_int8, rule)
 }
 

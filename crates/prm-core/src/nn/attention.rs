@@ -3,9 +3,9 @@
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
 
+use super::Source;
 use super::norm::RmsNorm;
-use super::{KeyValueStore, LayerConfig, Linear, Projection};
-use crate::files::Source;
+use super::{KvCache, LayerConfig, Linear, Projection};
 use crate::ops::{AttentionPattern, Rotation};
 use crate::{FusedOps, ModelError};
 
@@ -48,7 +48,7 @@ impl<B: FusedOps> SelfAttention<B> {
         input: Tensor<B, 2>,
         rotation: &Rotation<B>,
         pattern: &AttentionPattern,
-        store: Option<&mut KeyValueStore<B>>,
+        cache: Option<&mut KvCache<B>>,
     ) -> Tensor<B, 2> {
         let [queries, keys, values] =
             Linear::forward_merged([&self.q_proj, &self.k_proj, &self.v_proj], input);
@@ -57,8 +57,8 @@ impl<B: FusedOps> SelfAttention<B> {
         };
         let (queries, fresh) =
             (placed(queries, &self.q_norm), [placed(keys, &self.k_norm), values]);
-        let [keys, values] = match store {
-            Some(store) => store.append(fresh),
+        let [keys, values] = match cache {
+            Some(cache) => cache.append(fresh),
             None => fresh,
         };
         B::forest_attention([queries, keys, values], pattern)

@@ -3,10 +3,10 @@
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
 
+use super::Source;
 use super::attention::SelfAttention;
 use super::norm::RmsNorm;
-use super::{KeyValueStore, LayerConfig, Linear, Projection};
-use crate::files::Source;
+use super::{KvCache, LayerConfig, Linear, Projection};
 use crate::ops::{AttentionPattern, Rotation};
 use crate::tensors::select_rows;
 use crate::{FusedOps, ModelError};
@@ -71,10 +71,10 @@ impl<B: FusedOps> Block<B> {
         rotation: &Rotation<B>,
         pattern: &AttentionPattern,
         only: Option<&[usize]>,
-        store: Option<&mut KeyValueStore<B>>,
+        cache: Option<&mut KvCache<B>>,
     ) -> Tensor<B, 2> {
         let normed = self.input_layernorm.forward(stream.clone());
-        let mut heads = self.self_attn.attend(normed, rotation, pattern, store);
+        let mut heads = self.self_attn.attend(normed, rotation, pattern, cache);
         if let Some(tokens) = only {
             (stream, heads) = (select_rows(stream, tokens), select_rows(heads, tokens));
         }

@@ -7,12 +7,13 @@ use itertools::iproduct;
 use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::Source;
 use super::block::Block;
 use super::norm::RmsNorm;
-use super::{DecoderConfig, KeyValueStore, LayerConfig, Linear, LoraConfig, Projection};
-use crate::files::{Source, normal};
+use super::{DecoderConfig, KvCache, LayerConfig, Linear, LoraConfig, Projection};
 use crate::ops::{AttentionPattern, Rotation};
 use crate::parameters::hash_tensors;
+use crate::tensors::normal;
 use crate::tensors::select_rows;
 use crate::{Forest, FusedOps, ModelError};
 
@@ -150,9 +151,9 @@ impl<B: FusedOps> Decoder<B> {
 
     /// The hidden states, after the final norm, at the tokens that are read: `[reads, width]`.
     ///
-    /// A resumed forest needs each layer's store, and any other none.
-    pub fn forward(&self, forest: &Forest, stores: &mut [KeyValueStore<B>]) -> Tensor<B, 2> {
-        self.forward_at(forest, stores, &[self.layers.len()]).swap_remove(0)
+    /// A resumed forest needs each layer's cache, and any other none.
+    pub fn forward(&self, forest: &Forest, caches: &mut [KvCache<B>]) -> Tensor<B, 2> {
+        self.forward_at(forest, caches, &[self.layers.len()]).swap_remove(0)
     }
 
     /// As `forward`, for this decoder cut after each of so many layers, in one pass. `depths` must
@@ -160,14 +161,14 @@ impl<B: FusedOps> Decoder<B> {
     pub fn forward_at(
         &self,
         forest: &Forest,
-        stores: &mut [KeyValueStore<B>],
+        caches: &mut [KvCache<B>],
         depths: &[usize],
     ) -> Vec<Tensor<B, 2>> {
-        let forest = &*forest.bucketed::<B>();
+        let forest = &*forest.bucketed(B::BUCKETS_SHAPES);
         let (rotation, mut outputs) = (self.rotation(forest), Vec::new());
         let mut stream = self.embed(forest);
         for index in 0..depths.last().copied().unwrap_or(0) {
-            stream = self.layer(index, stream, (forest, &rotation), stores.get_mut(index));
+            stream = self.layer(index, stream, (forest, &rotation), caches.get_mut(index));
             if index + 1 == self.layers.len() {
                 outputs.push(stream.clone());
             } else if depths.contains(&(index + 1)) {
@@ -184,7 +185,7 @@ impl<B: FusedOps> Decoder<B> {
     }
 
     pub fn rotation(&self, forest: &Forest) -> Rotation<B> {
-        self.config.rope.rotation(&forest.ancestry, self.config.layer.head_size, &self.device())
+        self.config.rope.rotation(&forest.mask, self.config.layer.head_size, &self.device())
     }
 
     /// The last layer gives only the tokens that are read, and applies the final norm.
@@ -193,12 +194,12 @@ impl<B: FusedOps> Decoder<B> {
         index: usize,
         stream: Tensor<B, 2>,
         (forest, rotation): (&Forest, &Rotation<B>),
-        store: Option<&mut KeyValueStore<B>>,
+        cache: Option<&mut KvCache<B>>,
     ) -> Tensor<B, 2> {
         let (head_size, window) = (self.config.layer.head_size, self.config.windows[index]);
         let pattern = AttentionPattern::of(forest, head_size, window);
         let only = (index + 1 == self.layers.len()).then_some(forest.reads.as_slice());
-        let output = self.layers[index].forward(stream, rotation, &pattern, only, store);
+        let output = self.layers[index].forward(stream, rotation, &pattern, only, cache);
         if only.is_some() { self.norm.forward(output.cast(DType::F32)) } else { output }
     }
 }

@@ -7,12 +7,12 @@ use burn::prelude::{Backend, Tensor};
 use burn::tensor::activation::relu;
 use serde::{Deserialize, Serialize};
 
+use super::Source;
 use super::block::Block;
 use super::norm::RmsNorm;
 use super::{LARGEST_SIZE, LayerConfig, Linear, Rope};
-use crate::ancestry::Ancestry;
-use crate::files::Source;
 use crate::ops::AttentionPattern;
+use crate::tree::TreeMask;
 use crate::{FusedOps, ModelError};
 
 /// The network that turns each step's vector into its logit.
@@ -124,9 +124,9 @@ impl<B: FusedOps> Head<B> {
     }
 
     fn attend(&self, stream: Tensor<B, 2>, lengths: &[usize], head_size: usize) -> Tensor<B, 2> {
-        let ancestry = Arc::new(Ancestry::chains(lengths));
-        let rotation = Rope::DEFAULT.rotation(&ancestry, head_size, &stream.device());
-        let pattern = AttentionPattern { ancestry, head_size, window: None };
+        let mask = Arc::new(TreeMask::chains(lengths));
+        let rotation = Rope::DEFAULT.rotation(&mask, head_size, &stream.device());
+        let pattern = AttentionPattern { mask, head_size, window: None };
         let stream = self
             .layers
             .iter()

@@ -7,8 +7,8 @@ use burn::prelude::{Backend, Tensor};
 use burn::tensor::DType;
 
 use super::LoraConfig;
+use super::Source;
 use super::weight::{pack, unpack};
-use crate::files::Source;
 use crate::kernels::packed::Packed;
 use crate::ops::{Adapter, plain};
 use crate::tensors::from_values;

@@ -2,21 +2,29 @@
 
 mod attention;
 mod block;
+mod checkpointing;
 mod config;
 mod decoder;
 mod head;
+mod kv_cache;
 mod linear;
 mod norm;
+mod prefix_cache;
 mod projection;
 mod rope;
-mod store;
+mod source;
+mod step_vector;
 mod weight;
 
+pub use checkpointing::{Activations, Recomputation};
 pub(crate) use config::{DecoderConfig, LARGEST_SIZE, LayerConfig};
 pub(crate) use decoder::Decoder;
 pub(crate) use head::Head;
 pub use head::HeadConfig;
+pub(crate) use kv_cache::KvCache;
 pub(crate) use linear::Linear;
+pub use prefix_cache::PrefixCache;
 pub use projection::{LoraConfig, Projection};
 pub(crate) use rope::Rope;
-pub(crate) use store::KeyValueStore;
+pub(crate) use source::{Source, StoredTensors};
+pub use step_vector::StepVector;

@@ -3,7 +3,7 @@
 use burn::module::{Module, Param};
 use burn::prelude::{Backend, Tensor};
 
-use crate::files::Source;
+use super::Source;
 use crate::{FusedOps, ModelError};
 
 /// `y = weight · x / √(mean x² + ε)`.

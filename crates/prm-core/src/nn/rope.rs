@@ -6,9 +6,9 @@ use burn::prelude::Backend;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::ancestry::Ancestry;
 use crate::ops::Rotation;
 use crate::tensors::from_values;
+use crate::tree::TreeMask;
 
 /// Pair `i` of a head turns by `position · theta^(−2i / head_size)`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -41,7 +41,7 @@ impl Rope {
     /// Each token's rotation. Angles are rounded to `f32` as the models were trained with them.
     pub fn rotation<B: Backend>(
         self,
-        ancestry: &Ancestry,
+        mask: &TreeMask,
         head_size: usize,
         device: &B::Device,
     ) -> Rotation<B> {
@@ -50,7 +50,7 @@ impl Rope {
             .map(|i| 1.0 / self.theta.powf(i as f32 / half as f32))
             .map(|frequency| self.scaling.map_or(frequency, |scaling| scaling.apply(frequency)))
             .collect();
-        let depths = ancestry.queries().map(|token| ancestry.depth(token));
+        let depths = mask.queries().map(|token| mask.depth(token));
         let distinct = depths.clone().sorted_unstable().dedup().collect_vec();
         let rows = depths.map(|depth| distinct.partition_point(|&it| it < depth)).collect_vec();
         let (sin, cos): (Vec<f32>, Vec<f32>) = (distinct.iter())

@@ -9,10 +9,10 @@ use burn_flex::FlexTensor;
 use half::{bf16, f16};
 
 use super::{Adapter, AttentionPattern, FusedOps, Rotation};
+use crate::kernels::adam::AdamStep;
 use crate::kernels::attention::Attention;
 use crate::kernels::packed::{self, Output, Packed};
 use crate::kernels::{Matrix, Widen, likelihood, matmul, norm, rotary, sums, swiglu};
-use crate::parameters::AdamStep;
 
 /// A contiguous tensor, which kernels can read as a slice.
 #[derive(Clone)]
@@ -155,9 +155,9 @@ pub(super) fn attention<'a>(
     pattern: &'a AttentionPattern,
 ) -> Attention<'a> {
     let [queries, keys, values] = operands.each_ref().map(Dense::values);
-    let AttentionPattern { ref ancestry, head_size, window } = *pattern;
+    let AttentionPattern { ref mask, head_size, window } = *pattern;
     let [heads, key_heads, _] = operands.each_ref().map(|operand| operand.dims()[1] / head_size);
-    Attention { queries, keys, values, ancestry, heads, key_heads, head_size, window }
+    Attention { queries, keys, values, mask, heads, key_heads, head_size, window }
 }
 
 pub(super) fn log_likelihood(logits: &Dense, targets: &[usize]) -> Dense {

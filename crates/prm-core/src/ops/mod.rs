@@ -11,12 +11,13 @@ mod tests;
 use std::sync::Arc;
 
 use burn::prelude::{Backend, Tensor};
+use burn::tensor::backend::AutodiffBackend;
 
 use crate::Forest;
-use crate::ancestry::Ancestry;
+use crate::kernels::adam::AdamStep;
 use crate::kernels::packed::Packed;
-use crate::parameters::AdamStep;
 use crate::tensors::from_values;
+use crate::tree::TreeMask;
 
 /// The cosines and sines of each token's rotary angles, both `[tokens, head_size / 2]`.
 #[derive(Clone, Debug)]
@@ -36,7 +37,7 @@ pub struct Adapter<B: Backend> {
 /// Who attends to whom, and with heads of what size.
 #[derive(Clone, Debug)]
 pub struct AttentionPattern {
-    pub(crate) ancestry: Arc<Ancestry>,
+    pub(crate) mask: Arc<TreeMask>,
     pub(crate) head_size: usize,
     /// How many positions a token looks back over, itself included.
     pub(crate) window: Option<usize>,
@@ -45,9 +46,14 @@ pub struct AttentionPattern {
 impl AttentionPattern {
     /// That of a forest.
     pub fn of(forest: &Forest, head_size: usize, window: Option<usize>) -> Self {
-        Self { ancestry: forest.ancestry.clone(), head_size, window }
+        Self { mask: forest.mask.clone(), head_size, window }
     }
 }
+
+/// A backend that can train, and whose inner backend can score.
+pub trait TrainingOps: AutodiffBackend<InnerBackend: FusedOps> + FusedOps {}
+
+impl<B: AutodiffBackend<InnerBackend: FusedOps> + FusedOps> TrainingOps for B {}
 
 /// A Burn backend that can run the decoder.
 ///

@@ -9,7 +9,7 @@ use burn::tensor::activation::{log_softmax, silu, softmax};
 use itertools::iproduct;
 
 use super::{Adapter, AttentionPattern, Rotation};
-use crate::parameters::AdamStep;
+use crate::kernels::adam::AdamStep;
 use crate::tensors::{indices, select_rows};
 
 /// Queries go in blocks, since one dense mask over many trees is nearly all waste.
@@ -96,7 +96,7 @@ pub fn forest_attention<B: Backend>(
     [queries, keys, values]: [Tensor<B, 2>; 3],
     pattern: &AttentionPattern,
 ) -> Tensor<B, 2> {
-    let AttentionPattern { ancestry, head_size, window } = pattern;
+    let AttentionPattern { mask, head_size, window } = pattern;
     let (width, key_heads) = (queries.dims()[1], keys.dims()[1] / head_size);
     let group = width / head_size / key_heads;
     // [tokens, key_heads · n · head_size] -> [key_heads, tokens · n, head_size]
@@ -107,17 +107,17 @@ pub fn forest_attention<B: Backend>(
         heads.reshape([key_heads, tokens * stack / head_size, *head_size])
     };
 
-    let blocks = ancestry.blocks(BLOCK).into_iter().map(|block| {
-        let visible = ancestry.visible_from(block.clone());
+    let blocks = mask.blocks(BLOCK).into_iter().map(|block| {
+        let visible = mask.visible_from(block.clone());
         let hidden: Vec<bool> = iproduct!(block.clone(), 0..group, &visible)
-            .map(|(query, _, &key)| !ancestry.sees(query, key, *window))
+            .map(|(query, _, &key)| !mask.sees(query, key, *window))
             .collect();
         let hidden = TensorData::new(hidden, [1, block.len() * group, visible.len()]);
         let hidden = Tensor::<B, 3, Bool>::from_data(hidden, &queries.device());
 
-        let first = ancestry.query_rows(&block).start;
+        let first = mask.query_rows(&block).start;
         let queries = by_head(queries.clone().narrow(0, first, block.len()));
-        let visible: Vec<_> = visible.into_iter().map(|token| ancestry.key_row(token)).collect();
+        let visible: Vec<_> = visible.into_iter().map(|token| mask.key_row(token)).collect();
         let [keys, values] =
             [&keys, &values].map(|rows| by_head(select_rows(rows.clone(), &visible)));
         let scores = queries.matmul(keys.transpose()) / (*head_size as f32).sqrt();

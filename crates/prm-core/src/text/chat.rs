@@ -3,10 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
+use super::TokenizerFiles;
 use super::framed::{Framed, FramedTokenizer, Tokens};
 use super::layout::added_bos;
 use super::template::{SLOT, around_slots};
-use crate::files::TokenizerFiles;
 use crate::{EncodeError, ModelError, Sequence};
 
 const BLANK_LINE: &str = "\n\n";

@@ -7,10 +7,11 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use tokenizers::Tokenizer;
 
+use super::TokenizerFiles;
+use super::preset::{self, CheckpointPreset, FirstToken, Frame};
 use super::template::{SLOT, around_slots};
 use crate::ModelError;
-use crate::convention::{self, Convention, FirstToken, Frame};
-use crate::files::{TokenizerFiles, read_json};
+use crate::json::read_json;
 
 /// The text around each piece of a solution, and where a step's score is read.
 ///
@@ -106,16 +107,17 @@ impl Layout {
     }
 
     fn of(
-        convention: &Convention,
+        preset: &CheckpointPreset,
         files: &TokenizerFiles,
         added: String,
     ) -> Result<Self, ModelError> {
-        let &Convention { joined, read_back, numbered, trimmed, short_separator, .. } = convention;
+        let &CheckpointPreset { joined, read_back, numbered, trimmed, short_separator, .. } =
+            preset;
         let mut layout =
             Self { joined, read_back, numbered, trimmed, short_separator, ..Self::default() };
         let unfit =
             || ModelError::file(&files.path, "has no chat template that this layout can use");
-        match convention.frame {
+        match preset.frame {
             Frame::Text { ref bos, pieces } => {
                 match bos {
                     FirstToken::Named => {
@@ -148,18 +150,18 @@ impl Layout {
 }
 
 impl LayoutChoice {
-    /// Those with a convention, the ones that their tensors give away first.
+    /// Those with a preset, the ones that their tensors give away first.
     pub(crate) const OPEN: [Self; 5] =
         [Self::Qwen, Self::Skywork, Self::Trl, Self::MathShepherd, Self::Rlhflow];
 
-    pub(crate) fn convention(&self) -> Option<&'static Convention> {
+    pub(crate) fn preset(&self) -> Option<&'static CheckpointPreset> {
         match self {
             Self::Plain | Self::Custom(_) => None,
-            Self::Trl => Some(&convention::TRL),
-            Self::Qwen => Some(&convention::QWEN),
-            Self::Skywork => Some(&convention::SKYWORK),
-            Self::MathShepherd => Some(&convention::MATH_SHEPHERD),
-            Self::Rlhflow => Some(&convention::RLHFLOW),
+            Self::Trl => Some(&preset::TRL),
+            Self::Qwen => Some(&preset::QWEN),
+            Self::Skywork => Some(&preset::SKYWORK),
+            Self::MathShepherd => Some(&preset::MATH_SHEPHERD),
+            Self::Rlhflow => Some(&preset::RLHFLOW),
         }
     }
 
@@ -170,9 +172,9 @@ impl LayoutChoice {
         separator: Option<&str>,
     ) -> Result<Layout, ModelError> {
         let added = added_bos(tokenizer, files)?;
-        let mut layout = match (self, self.convention()) {
+        let mut layout = match (self, self.preset()) {
             (Self::Custom(layout), _) => layout.clone(),
-            (_, Some(convention)) => Layout::of(convention, files, added)?,
+            (_, Some(preset)) => Layout::of(preset, files, added)?,
             (_, None) => Layout {
                 before_problem: added,
                 after_problem: "\n\n".into(),

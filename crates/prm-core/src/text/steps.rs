@@ -5,9 +5,9 @@ use std::path::Path;
 
 use tokenizers::Tokenizer;
 
+use super::TokenizerFiles;
 use super::framed::{Framed, FramedTokenizer};
 use super::plain::PlainTokenizer;
-use crate::files::TokenizerFiles;
 use crate::{Joined, Layout, LayoutChoice, ModelError, Sequence};
 
 /// Why a solution has no token ids.

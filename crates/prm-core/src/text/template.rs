@@ -2,8 +2,8 @@
 
 use minijinja::{Environment, Error, ErrorKind, context};
 
+use super::TokenizerFiles;
 use crate::ModelError;
-use crate::files::TokenizerFiles;
 
 /// Stands for a user's text, which never reaches the template.
 pub const SLOT: &str = "\u{e000}slot\u{e000}";

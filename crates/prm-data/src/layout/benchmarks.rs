@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::row::{Row, flag, integer, text};
 use super::{Parsed, Parser};
-use crate::read::error::{Fault, counted};
+use crate::error::{Fault, counted};
+use crate::row::{Row, flag, integer, text};
 use crate::{Dropped, Quirk, Record, Solution};
 
 /// `label` is the first wrong step, from 0, or -1. Steps after it were not judged.

@@ -1,7 +1,7 @@
 //! Recognising a layout from a row's fields.
 
-use super::row::{PROBLEM, Row};
 use crate::Format;
+use crate::row::{PROBLEM, Row};
 
 /// The names that a solution's text goes by, ours first.
 pub(super) const SOLUTION: [&str; 3] = ["solution", "response", "completion"];

@@ -2,7 +2,7 @@
 
 use super::Parser;
 use super::detect::{SAMPLES, SOLUTION, is_catalogued};
-use super::row::Row;
+use crate::row::Row;
 
 /// Names for supervision, each with the field of ours that it would fill.
 const LOOKALIKES: [(&str, &str); 11] = [

@@ -1,8 +1,8 @@
 //! Math-Shepherd: `input` has a tag after each step, and `label` has a sign in each tag's place.
 
-use super::row::{Row, text};
 use super::{Parsed, Parser, check_step_count};
-use crate::read::error::Fault;
+use crate::error::Fault;
+use crate::row::{Row, text};
 use crate::{Quirk, Record, Solution};
 
 const TAG: &str = "ки";

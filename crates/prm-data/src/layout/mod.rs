@@ -1,15 +1,13 @@
 //! From rows to records, one module for each family of layouts.
 
+mod answers;
 mod benchmarks;
-mod chat;
 mod detect;
 mod ignored;
-mod list_cell;
 mod math_shepherd;
 mod own;
 mod prm800k;
 mod problems;
-mod row;
 mod samples;
 #[cfg(test)]
 mod tests;
@@ -19,11 +17,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-pub(crate) use problems::answer_row;
-pub(crate) use row::Row;
+use answers::Answers;
+pub(crate) use answers::id_text;
 
-use crate::read::Answers;
-use crate::read::error::{Fault, counted};
+use crate::error::{Fault, counted};
+use crate::row::Row;
 use crate::steps::after_thinking;
 use crate::{
     DataError, Format, MAX_ROW_BYTES, MAX_STEPS, Quirk, ReadOptions, Record, Solution, Splitter,

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::detect::SOLUTION;
-use super::row::{Converted, Row, flag, integer, list, nullable, probability, text};
 use super::{Parsed, Parser, check_step_count};
-use crate::read::error::{Fault, counted, excerpt};
+use crate::error::{Fault, counted, excerpt};
+use crate::row::{Converted, Row, flag, integer, list, nullable, probability, text};
 use crate::{Cut, Gain, Pair, Quirk, Record, Solution};
 
 impl Parser {

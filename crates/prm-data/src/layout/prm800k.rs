@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::row::{Row, answer, flag, integer};
 use super::{CopyBudget, Parsed, Parser, check_step_count};
-use crate::read::error::Fault;
+use crate::error::Fault;
+use crate::row::{Row, answer, flag, integer};
 use crate::{Dropped, Neutral, Record, Solution};
 
 #[derive(Deserialize)]

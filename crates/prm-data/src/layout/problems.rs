@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::detect::detect;
-use super::row::{PROBLEM, Row, answer};
 use super::{Parsed, Parser};
-use crate::read::error::Fault;
+use crate::error::Fault;
+use crate::row::{PROBLEM, Row, answer};
 use crate::{Format, Problem, Quirk, Record};
 
 impl Parser {

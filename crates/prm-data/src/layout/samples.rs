@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::detect::SAMPLES;
-use super::row::{Converted, PROBLEM, Row, flag, nullable, text};
-use super::{CopyBudget, Parsed, Parser, chat};
-use crate::read::error::{Fault, counted};
+use super::{CopyBudget, Parsed, Parser};
+use crate::error::{Fault, counted};
+use crate::row::chat;
+use crate::row::{Converted, PROBLEM, Row, flag, nullable, text};
 use crate::{Dropped, Quirk, Record, Solution, Truncated};
 
 struct Sample {

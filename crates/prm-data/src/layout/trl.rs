@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::row::{PROBLEM, Row, flag, nullable, probability, text};
-use super::{Parsed, Parser, chat};
-use crate::read::error::Fault;
+use super::{Parsed, Parser};
+use crate::error::Fault;
+use crate::row::chat;
+use crate::row::{PROBLEM, Row, flag, nullable, probability, text};
 use crate::{Pair, Record, Solution};
 
 impl Parser {

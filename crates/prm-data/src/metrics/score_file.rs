@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::Scores;
-use crate::layout::Row;
-use crate::read::error::{Fault, excerpt};
-use crate::read::id_text;
+use crate::error::{Fault, excerpt};
+use crate::layout::id_text;
+use crate::row::Row;
 use crate::source::Source;
 use crate::{DataError, Solution, Tally};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::{DataError, Dropped, Grading, ReadOptions, Reader, Tally};
-use crate::{Gain, Pair, Record, Solution};
+use super::{Grading, Reader};
+use crate::{DataError, Dropped, Gain, Pair, ReadOptions, Record, Solution, Tally};
 
 /// Training data, held in memory.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,10 +45,18 @@ impl Dataset {
             match record? {
                 Record::Pair(pair) => self.pairs.push(pair),
                 Record::Gain(gain) => self.gains.push(gain),
-                record => self.add_solutions(record, grading, reader.tally_mut()),
+                record => self.add_solutions(record.into_solutions(), grading, reader.tally_mut()),
             }
         }
         Ok(reader.parser.tally)
+    }
+
+    /// Does to records from memory what [`read_with`](Self::read_with) does to those of a file.
+    #[doc(hidden)]
+    pub fn grade(&mut self, grading: Grading) -> Tally {
+        let (solutions, mut tally) = (std::mem::take(&mut self.solutions), Tally::default());
+        self.add_solutions(solutions, grading, &mut tally);
+        tally
     }
 
     /// The solutions, then the sides of the pairs, then those of the gains.
@@ -58,8 +66,8 @@ impl Dataset {
         self.solutions.into_iter().chain(sides).chain(of_gains).collect()
     }
 
-    fn add_solutions(&mut self, record: Record, grading: Grading, tally: &mut Tally) {
-        for mut solution in record.into_solutions() {
+    fn add_solutions(&mut self, solutions: Vec<Solution>, grading: Grading, tally: &mut Tally) {
+        for mut solution in solutions {
             let labelled = solution.labels.iter().flatten().any(Option::is_some);
             let grading = if labelled { Grading::Keep } else { grading };
             if solution.steps.is_empty() {

@@ -1,29 +1,22 @@
 //! Reading data sets: files give rows (`source`), and rows give records (`layout`).
 
-mod answers;
 mod dataset;
-pub(crate) mod error;
 #[cfg(test)]
 pub(crate) mod fixtures;
-mod options;
 mod solutions;
-mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use answers::{Answers, id_text};
 pub use dataset::Dataset;
-pub use error::{DataError, Place};
-use error::{Fault, counted};
-pub use options::{Format, MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS, Neutral, ReadOptions, Truncated};
 pub use solutions::{Grading, Solutions};
-pub use tally::{Dropped, Quirk, Tally};
 
-use crate::Record;
-use crate::layout::{Parser, Row};
+use crate::error::{Fault, counted};
+use crate::layout::Parser;
+use crate::row::Row;
 use crate::source::Source;
+use crate::{DataError, Dropped, Place, ReadOptions, Record, Tally};
 
 /// The records of a file, a folder of shards or stdin, read one at a time.
 ///

@@ -1,7 +1,7 @@
 //! Records as solutions, graded on the way in.
 
-use super::{DataError, Dropped, Place, Quirk, Reader, Tally};
-use crate::{Record, Solution, Verdict, grade};
+use super::Reader;
+use crate::{DataError, Dropped, Place, Quirk, Record, Solution, Tally, Verdict, grade};
 
 /// What to do with a solution that has an `answer` and no `correct`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@
 use std::io::BufRead;
 
 use super::{Rows, Text, not_utf8, skip_while, too_large};
-use crate::layout::Row;
-use crate::read::error::{Fault, excerpt};
+use crate::error::{Fault, excerpt};
+use crate::row::Row;
 use crate::{MAX_NESTING, MAX_ROW_BYTES};
 
 pub(super) struct JsonRows {

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use walkdir::WalkDir;
 
-use crate::layout::Row;
-use crate::read::error::{Fault, counted};
+use crate::error::{Fault, counted};
+use crate::row::Row;
 use crate::{DataError, MAX_ROW_BYTES, Place, Tally};
 
 type Bytes = Box<dyn Read + Send>;

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::{Rows, too_large};
 use crate::MAX_ROW_BYTES;
-use crate::layout::Row;
-use crate::read::error::Fault;
+use crate::error::Fault;
+use crate::row::Row;
 
 pub(super) struct ParquetRows {
     rows: RowIter<'static>,

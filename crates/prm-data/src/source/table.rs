@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Rows, Text, not_utf8, too_large};
 use crate::MAX_ROW_BYTES;
-use crate::layout::Row;
-use crate::read::error::{Fault, counted, excerpt};
+use crate::error::{Fault, counted, excerpt};
+use crate::row::Row;
 
 const HEADER_REMEDY: &str = "the first line of a table names its columns: remove any above it";
 

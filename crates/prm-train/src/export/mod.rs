@@ -8,8 +8,8 @@ use prm_core::internal::RewardModel;
 use prm_core::{Dtype, LayoutChoice, Threshold};
 use prm_data::metrics::Aggregate;
 
-use crate::run::write_folder;
-use crate::scorer::parse_splitter;
+use crate::scorer::Provenance;
+use crate::storage::write_folder;
 use crate::{Error, ScorerOptions};
 
 /// How an export differs from the model. By default it does not.
@@ -45,7 +45,7 @@ pub fn export(model: &str, options: &ExportOptions, out: &Path) -> Result<(), Er
         threshold => model.threshold().value,
         aggregate => model.aggregate(),
         step_vector => model.step_vector(),
-        split => parse_splitter(model.split().clone())?.unwrap_or_default().to_string(),
+        split => Provenance::of(model.metadata())?.split.unwrap_or_default().to_string(),
     };
 
     // Written beside its place and then moved, so that a failure leaves no half of a model.

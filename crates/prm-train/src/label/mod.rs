@@ -9,7 +9,6 @@ mod scan;
 mod tests;
 
 use std::fmt;
-use std::path::Path;
 
 use itertools::Itertools;
 use prm_data::{Gain, Solution, Truncated, Verdict, grade};
@@ -22,10 +21,11 @@ pub use omega::Omega;
 use probe::Probe;
 pub use scan::Scan;
 
-use crate::objective::require;
-use crate::policy::{NamedPolicy, Pending, Policies, Sampling, Spent, require_count};
-use crate::run::write_lines;
-use crate::{Error, Event, Observer, Question, Start};
+use crate::error::{require, require_count};
+pub use crate::policy::Setup;
+use crate::policy::{Pending, Policies, Spent};
+use crate::storage::write_lines;
+use crate::{Error, Event, Observer, Question};
 
 /// The problems whose rollouts are drawn together.
 const WINDOW: usize = 256;
@@ -104,38 +104,6 @@ impl fmt::Display for Labelled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (records, used) = (self.records.len(), self.problems - self.problems_left_out);
         write!(f, "{records} records for {used} of {} problems, from {}", self.problems, self.spent)
-    }
-}
-
-/// Where rollouts come from, and where results go.
-#[non_exhaustive]
-pub struct Setup<'a> {
-    /// Those that are rolled out.
-    pub policies: Vec<NamedPolicy>,
-    /// What they were opened with.
-    pub sampling: &'a Sampling,
-    /// Seeds every sample.
-    pub seed: u64,
-    /// The file for the results. Rollouts are kept beside it as they come.
-    pub out: Option<&'a Path>,
-    /// Whether to go on from the rollouts that are there.
-    pub start: Start,
-}
-
-impl<'a> Setup<'a> {
-    /// With seed 0, and nothing written.
-    pub fn new(policies: Vec<NamedPolicy>, sampling: &'a Sampling) -> Self {
-        Self { policies, sampling, seed: 0, out: None, start: Start::Fresh }
-    }
-}
-
-impl Setup<'_> {
-    /// `job` names the method, so that a resume cannot replace the results of another.
-    pub(crate) fn open(self, job: &str) -> Result<Policies, Error> {
-        let mut policies = Policies::new(self.policies, self.sampling, self.seed)?;
-        self.out
-            .map_or(Ok(()), |out| policies.keep_beside((out, job), self.sampling, self.start))?;
-        Ok(policies)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Each labeller on a policy whose solve rates are known.
 
 use super::*;
-use crate::policy::Request;
 use crate::policy::scripted::setup;
+use crate::policy::{Request, Sampling};
 
 /// Never right after the step `bad`. Otherwise right 4, 3 and 2 times in 4 after no, one and more
 /// steps.

@@ -2,27 +2,13 @@
 
 use burn::module::Param;
 use burn::prelude::Tensor;
-use prm_core::internal::StepTokenizer;
+use prm_core::StepTokenizer;
 use prm_core::{Readout, TrainingOps};
 use prm_data::Dataset;
 use prm_data::metrics::Aggregate;
 
-use super::{Encoded, Example};
+use super::{Encoded, Example, Supervision, curriculum};
 use crate::Error;
-
-/// The labels that a method learns from. Validation leads with them, and calibration sees no others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Supervision {
-    /// Whether each solution is right.
-    Outcomes,
-    /// Whether each step is good.
-    Steps,
-    /// Which of two continuations is the better.
-    Pairs,
-    /// How often students succeed from each prefix.
-    Gains,
-}
 
 /// The side of a method that has no tensors.
 pub trait Plan {
@@ -34,8 +20,8 @@ pub trait Plan {
         Ok(())
     }
 
-    /// Adds rows that follow from the others, to training and validation data alike.
-    #[doc(hidden)]
+    /// A pass over the data before training, which may add rows that follow from the others. It runs
+    /// on the training data, and then on the validation data.
     fn derive(&self, _data: &mut Dataset, _: &StepTokenizer, _seed: u64) -> Result<(), Error> {
         Ok(())
     }
@@ -58,10 +44,27 @@ pub trait Plan {
         Aggregate::Min
     }
 
-    /// The stages of a margin curriculum, for a method whose examples are pairs.
-    #[doc(hidden)]
+    /// The number of stages in a curriculum, which share the updates evenly. As each begins, the
+    /// model scores the examples not yet used, and [`stage`](Self::stage) chooses among them.
     fn curriculum(&self) -> Option<usize> {
         None
+    }
+
+    /// How easy the model finds an example. `logits` has those of each branch: at the end of the
+    /// problem, and then of each step.
+    ///
+    /// By default it is the first branch's last logit less the second's, or else that logit alone,
+    /// and is negated for a target below one half.
+    fn margin(&self, example: &Example, logits: &[Vec<f32>]) -> f32 {
+        let last = |branch: usize| logits.get(branch).and_then(|it| it.last()).unwrap_or(&0.0);
+        if example.target < 0.5 { last(1) - last(0) } else { last(0) - last(1) }
+    }
+
+    /// The next stage's examples, from the index and the margin of each that is not yet used.
+    ///
+    /// By default it takes an equal share of those with no negative margin, the largest first.
+    fn stage(&self, margins: &[(usize, f32)], stages_left: usize) -> Vec<usize> {
+        curriculum::easiest(margins.iter().copied(), stages_left)
     }
 
     /// The shapes of the matrices that the method trains beside the model.
@@ -103,9 +106,4 @@ impl<B: TrainingOps> Batch<'_, B> {
     pub fn outcomes(&self) -> Vec<bool> {
         self.examples.iter().map(|example| example.target > 0.5).collect()
     }
-}
-
-/// `Ok` if `holds`, and else an error that says what the recipe's `key` must be.
-pub fn require(holds: bool, key: &str, rule: &str) -> Result<(), Error> {
-    if holds { Ok(()) } else { Err(Error::Recipe(format!("{key} must be {rule}"))) }
 }

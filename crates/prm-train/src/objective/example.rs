@@ -1,7 +1,7 @@
 //! The unit of training, and the ways that data becomes one.
 
 use itertools::Itertools;
-use prm_core::internal::StepTokenizer;
+use prm_core::StepTokenizer;
 use prm_core::{EncodeError, Sequence};
 use prm_data::internal::is_good;
 use prm_data::{Dataset, Pair, Solution};

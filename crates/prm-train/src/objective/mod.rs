@@ -5,25 +5,34 @@
 
 mod contract;
 mod crm;
+pub(crate) mod curriculum;
 mod example;
+mod grpo;
 mod lca;
 mod outcome;
-mod policy;
 mod pqm;
 mod prism;
 mod pum;
+mod sft;
 mod steps;
 mod uniform_credit;
 
 use prm_core::TrainingOps;
 use serde::{Deserialize, Serialize};
 
-pub use contract::{Batch, Objective, Plan, Supervision};
-pub(crate) use contract::{Loss, require};
+pub(crate) use contract::Loss;
+pub use contract::{Batch, Objective, Plan};
 use example::Comparison;
 pub use example::{Encoded, Example};
+pub use grpo::Grpo;
 pub use lca::Pooling;
-pub use policy::{Grpo, Imitate};
+pub use prm_core::StepTokenizer;
+pub use sft::Sft;
+
+#[allow(deprecated)]
+pub use crate::deprecated::objective::*;
+use crate::error::require;
+pub use crate::eval::Supervision;
 
 macro_rules! methods {
     ($($(#[$doc:meta])* $module:ident::$name:ident,)*) => {
@@ -34,8 +43,10 @@ macro_rules! methods {
         #[non_exhaustive]
         pub enum Method {
             $($(#[$doc])* $name($name),)*
-            /// Trains a policy to write the solutions that it is shown.
-            Imitate(Imitate),
+            /// Trains a policy to write the solutions that it is shown. A recipe calls it `Sft`.
+            #[serde(rename = "Sft", alias = "Imitate")]
+            #[doc(alias = "Sft")]
+            Imitate(Sft),
             /// Trains a policy on its own samples, by their outcomes and a reward model's steps.
             Grpo(Grpo),
             /// Stands for the objective that a program passes to [`train_with`](crate::train_with).
@@ -82,6 +93,11 @@ methods! {
 }
 
 impl Method {
+    /// The variant's name in a recipe.
+    pub(crate) fn name(&self) -> Option<String> {
+        serde_json::json!(self).as_object()?.keys().next().cloned()
+    }
+
     pub(crate) fn trains_policy(&self) -> bool {
         matches!(self, Self::Imitate(_) | Self::Grpo(_))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use burn::prelude::Tensor;
 use itertools::Itertools;
-use prm_core::internal::StepTokenizer;
+use prm_core::StepTokenizer;
 use prm_core::{TrainingOps, loss};
 use prm_data::metrics::Aggregate;
 use prm_data::pairs::{GainSettings, from_gains};

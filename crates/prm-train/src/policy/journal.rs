@@ -7,11 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::recipe::difference;
-use crate::run::{json_line, lock};
+use crate::storage::{check_version, difference, json_line, lock};
 use crate::{Error, Start};
 
-const VERSION: u64 = 1;
+const VERSION: u32 = 1;
 
 /// A line of settings, then a line for each entry. No other process can use it while this lives.
 pub struct Journal(fs_err::File);
@@ -58,9 +57,7 @@ impl Journal {
 }
 
 fn check(path: &Path, header: &Value, settings: &Value, start: Start) -> Result<(), Error> {
-    if header["format_version"].as_u64() > Some(VERSION) {
-        return Err(Error::Newer(path.to_owned()));
-    }
+    check_version(path, header, VERSION)?;
     let cause = match (start, difference(settings, &header["settings"], "")) {
         (Start::Resume, None) => return Ok(()),
         (Start::Resume, Some(change)) => format!("{change}\n  restore it, or choose another --out"),

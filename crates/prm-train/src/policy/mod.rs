@@ -6,6 +6,7 @@ mod remote;
 mod rollouts;
 #[cfg(test)]
 pub(crate) mod scripted;
+mod setup;
 
 pub use prm_core::Ending;
 use prm_core::{Device, Dtype};
@@ -16,9 +17,10 @@ use serde_json::{Value, json};
 pub(crate) use local::Local;
 pub use rollouts::Spent;
 pub(crate) use rollouts::{Ask, Outcome, Pending, Policies, Want};
+pub use setup::Setup;
 
 use crate::Error;
-use crate::objective::require;
+use crate::error::{require, require_count};
 
 /// How a policy is sampled.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,11 +83,6 @@ impl Sampling {
         let Self { temperature, top_p, max_new_tokens, .. } = *self;
         json!({"temperature": temperature, "top_p": top_p, "max_new_tokens": max_new_tokens, "system": self.system})
     }
-}
-
-/// Keeps a mistyped count from asking for endless memory.
-pub(crate) fn require_count(count: usize, key: &str) -> Result<(), Error> {
-    require((1..=1 << 20).contains(&count), key, "from 1 to 1048576")
 }
 
 /// Some samples to draw after one prefix.

@@ -1,7 +1,7 @@
 //! A policy that follows a script, for tests.
 
 use super::{Completion, Ending, NamedPolicy, Policy, Receiver, Request, Sampling};
-use crate::label::Setup;
+use crate::policy::Setup;
 use crate::{Error, Start};
 
 /// Gives the text of a request's sample. A `.` at its end stands for the end of the solution, and

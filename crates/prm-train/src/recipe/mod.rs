@@ -1,6 +1,7 @@
 //! A recipe: everything that decides the result of a training run.
 
 mod overrides;
+mod renamed;
 mod shipped;
 mod stages;
 #[cfg(test)]
@@ -8,19 +9,17 @@ mod tests;
 mod text;
 mod validate;
 
-use std::path::PathBuf;
-
 pub use prm_core::{
     Activations, Dtype, HeadConfig, Joined, Layout, LayoutChoice, LoraConfig, Projection,
     RandomBackbone, StepVector, Tuning,
 };
 use prm_data::metrics::Goal;
-use prm_data::{ReadOptions, Task};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use overrides::difference;
 pub use stages::Stage;
 
+use crate::data::Batching;
+pub use crate::data::Data;
 use crate::objective::Method;
 use crate::policy::Sampling;
 
@@ -93,69 +92,14 @@ pub struct Model {
     pub max_tokens: Option<usize>,
 }
 
-/// What a run trains and is validated on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Data {
-    /// Files, folders or Hub data sets to train on.
-    pub train: Vec<PathBuf>,
-    /// Replaces the validation split.
-    pub eval: Option<PathBuf>,
-    /// Benchmarks whose problems are left out of training.
-    pub exclude: Vec<PathBuf>,
-    /// How `train` and `eval` are read.
-    pub read: ReadOptions,
-    /// The built-in task, which is used when `train` is empty.
-    pub task: Option<Task>,
-    /// How many solutions the task generates for training.
-    pub generated: usize,
-    /// About the most rows to train on, in whole problems. A larger size keeps all the rows of a
-    /// smaller one.
-    pub train_size: Option<usize>,
-    /// The most solutions to keep of each problem in `train`: right and wrong ones in turn.
-    pub solutions_per_problem: Option<usize>,
-    /// The share of problems that is held out for validation.
-    pub validation_share: f64,
-    /// About the most rows that are held out, or how many are generated.
-    pub validation_size: usize,
-}
-
-impl Data {
-    /// The vocabulary of a model that starts from random weights.
-    pub(crate) fn words(&self) -> Vec<String> {
-        self.task.as_ref().map_or_else(Vec::new, Task::words)
-    }
-
-    /// The built-in task, unless files replace it.
-    pub(crate) fn task_in_use(&self) -> Option<&Task> {
-        self.task.as_ref().filter(|_| self.train.is_empty())
-    }
-}
-
-impl Default for Data {
-    fn default() -> Self {
-        Self {
-            train: Vec::new(),
-            eval: None,
-            exclude: Vec::new(),
-            read: ReadOptions::default(),
-            task: None,
-            generated: 100_000,
-            train_size: None,
-            solutions_per_problem: None,
-            validation_share: 0.1,
-            validation_size: 1000,
-        }
-    }
-}
-
 /// AdamW and its schedule. The rate rises in a line, stays, and falls in a line towards zero.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Optimizer {
-    /// The peak learning rate.
+    /// The peak learning rate: the key `learning_rate`.
+    #[serde(rename = "learning_rate", alias = "rate")]
+    #[doc(alias = "learning_rate")]
     pub rate: f64,
     /// The share of the updates over which the rate rises.
     pub warmup: f64,
@@ -167,7 +111,9 @@ pub struct Optimizer {
     pub epsilon: f32,
     /// Decoupled weight decay, on every trained parameter.
     pub weight_decay: f32,
-    /// The largest norm of the whole gradient.
+    /// The largest norm of the whole gradient: the key `max_grad_norm`.
+    #[serde(rename = "max_grad_norm", alias = "clip")]
+    #[doc(alias = "max_grad_norm")]
     pub clip: Option<f32>,
 }
 
@@ -200,7 +146,10 @@ pub struct Training {
     pub batch_size: usize,
     /// The most tokens run at once. It sets the memory used, and not the result.
     pub micro_batch_tokens: usize,
-    /// What the forward pass keeps. It too sets the memory used, and not the result.
+    /// The key `gradient_checkpointing`, for which true is `Recompute`. It too sets the memory used,
+    /// and not the result.
+    #[serde(rename = "gradient_checkpointing", alias = "activations", with = "renamed::switch")]
+    #[doc(alias = "gradient_checkpointing")]
     pub activations: Activations,
     /// The most examples of one problem that are kept together, to share their prefixes.
     pub group_size: usize,
@@ -213,6 +162,10 @@ pub struct Training {
 }
 
 impl Training {
+    pub(crate) fn batching(&self) -> Batching {
+        Batching { batch_size: self.batch_size, group_size: self.group_size, shuffle: self.shuffle }
+    }
+
     pub(crate) fn planned_updates(&self, examples: usize) -> usize {
         self.updates.unwrap_or(examples.div_ceil(self.batch_size).saturating_mul(self.epochs))
     }

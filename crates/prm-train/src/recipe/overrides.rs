@@ -5,8 +5,9 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Recipe;
+use super::{Recipe, renamed};
 use crate::Error;
+use crate::storage::difference;
 
 impl Recipe {
     /// Applies `path.to.key=VALUE`.
@@ -57,6 +58,7 @@ fn variant_with_value(text: &str) -> Option<Value> {
 
 /// Unknown keys are let in, for the recipe's own parser to refuse with the list of valid ones.
 fn descend<'a>(node: &'a mut Value, key: &str) -> Result<&'a mut Value, String> {
+    let key = renamed::current(key, node);
     let variant = node.as_object().and_then(|map| map.keys().exactly_one().ok());
     let variant = variant.filter(|name| name.starts_with(char::is_uppercase)).cloned();
     match (variant, node) {
@@ -68,16 +70,5 @@ fn descend<'a>(node: &'a mut Value, key: &str) -> Result<&'a mut Value, String> 
         }
         (_, node @ (Value::Object(_) | Value::Null)) => Ok(&mut node[key]),
         (_, other) => Err(format!("{other} has no key `{key}`")),
-    }
-}
-
-/// The first place where two trees differ, as `path is A, and was B`.
-pub(crate) fn difference(now: &Value, earlier: &Value, path: &str) -> Option<String> {
-    match (now, earlier) {
-        _ if now == earlier => None,
-        (Value::Object(a), Value::Object(b)) if a.keys().eq(b.keys()) => {
-            a.iter().find_map(|(key, value)| difference(value, &b[key], &format!("{path}.{key}")))
-        }
-        _ => Some(format!("{} is {now}, and was {earlier}", path.trim_start_matches('.'))),
     }
 }

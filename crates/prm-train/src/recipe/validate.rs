@@ -4,9 +4,9 @@ use std::path::Path;
 
 use prm_data::metrics::Goal;
 
-use super::{Backbone, Data, Method, Model, Optimizer, Recipe, Stage, Training, Tuning};
+use super::{Backbone, Method, Model, Optimizer, Recipe, Stage, Training, Tuning};
 use crate::Error;
-use crate::objective::require;
+use crate::error::require;
 
 impl Recipe {
     /// Checks the values that can be checked without the model or the data.
@@ -20,7 +20,7 @@ impl Recipe {
         (1..)
             .zip(&self.stages)
             .try_for_each(|(number, stage)| self.validate_stage(number, stage))?;
-        validate_data(&self.data)?;
+        self.data.validate()?;
         self.validate_objective(&self.objective, &self.model)?;
         validate_schedule(&self.optimizer, &self.training)
     }
@@ -50,13 +50,13 @@ impl Recipe {
                 validate_schedule(optimizer, training)
             }
             Stage::Train { model, data, objective, optimizer, training, .. } => {
-                validate_data(data)?;
+                data.validate()?;
                 self.validate_objective(objective, model)?;
                 validate_schedule(optimizer, training)
             }
             Stage::Label { data, labelling, .. } => {
                 require(data.eval.is_none(), "data.eval", "unset in a Label stage")?;
-                validate_data(data).and(labelling.validate())
+                data.validate().and(labelling.validate())
             }
         }
     }
@@ -84,18 +84,9 @@ impl Recipe {
     }
 }
 
-fn validate_data(data: &Data) -> Result<(), Error> {
-    let share = data.validation_share;
-    require((0.0..1.0).contains(&share), "data.validation_share", "from 0 to below 1")?;
-    require(data.train_size != Some(0), "data.train_size", "above 0")?;
-    require(data.solutions_per_problem != Some(0), "data.solutions_per_problem", "above 0")?;
-    require(data.generated > 0, "data.generated", "above 0")?;
-    Ok(data.task.iter().try_for_each(|task| task.validate())?)
-}
-
 fn validate_schedule(optimizer: &Optimizer, training: &Training) -> Result<(), Error> {
     let &Optimizer { rate, warmup, decay, betas, epsilon, weight_decay, clip } = optimizer;
-    require(rate >= 0.0 && rate.is_finite(), "optimizer.rate", "0 or more")?;
+    require(rate >= 0.0 && rate.is_finite(), "optimizer.learning_rate", "0 or more")?;
     require(
         (0.0..=1.0).contains(&warmup),
         "optimizer.warmup",
@@ -119,7 +110,7 @@ fn validate_schedule(optimizer: &Optimizer, training: &Training) -> Result<(), E
     )?;
     require(
         clip.is_none_or(|clip| clip > 0.0 && clip.is_finite()),
-        "optimizer.clip",
+        "optimizer.max_grad_norm",
         "above 0, or None",
     )?;
     for (key, value) in [

@@ -1,200 +1,138 @@
-//! A run's folder. docs/formats.md describes what is in it.
+//! A training run from end to end: earlier stages, data, the trainer, and what is written after.
 
-mod atomic;
+mod estimate;
+mod folder;
 mod origin;
+mod policy;
 mod records;
+mod reward;
+mod stages;
 
-use std::fs::TryLockError;
-use std::path::{Path, PathBuf};
+use std::any::Any;
+use std::path::Path;
 
-pub(crate) use atomic::{write_file, write_folder, write_lines};
-use origin::ORIGIN;
-pub(crate) use origin::{Origin, fingerprint};
-pub(crate) use records::{METRICS, MetricsLog, SUMMARY, VALIDATION, json_line, read_versioned};
-pub use records::{RunRecord, ScoredSolution, Summary, UpdateRecord};
+use prm_core::internal::Job;
+use prm_core::{Device, TrainingOps};
+use prm_data::Dataset;
 
-use crate::recipe::{Backbone, Stage};
-use crate::team::Team;
-use crate::{Error, Recipe, Start};
+pub use estimate::estimate_memory;
+use folder::RunFolder;
+use origin::Origin;
+pub use records::{RunRecord, ScoredSolution, Summary};
 
-pub const RECIPE: &str = "recipe.ron";
-pub const MODEL: &str = "model";
-const LOCK: &str = ".lock";
+use crate::data::{Corpus, InMemory, Rows};
+use crate::distributed::{DistributedOptions, ProcessGroup};
+use crate::objective::{Loss, Method, Objective};
+use crate::recipe::Backbone;
+use crate::{Error, Observer, Recipe, Start, stored_splitter};
 
-/// A run's folder. Once it is open, no other process can use it while this lives.
-pub struct RunFolder {
-    path: PathBuf,
-    recipe: Recipe,
-    start: Start,
-    lock: Option<fs_err::File>,
-    /// Another rank writes it, and this one only reads.
-    pub is_followed: bool,
+/// Where and how a run goes, and any records that it takes from memory.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TrainOptions {
+    /// What to do if the run's folder is there already.
+    pub start: Start,
+    /// Where the model runs.
+    pub device: Device,
+    /// For a run that several processes share. Only rank 0's summary has validation figures.
+    #[doc(alias = "distributed")]
+    pub membership: Option<DistributedOptions>,
+    /// Replaces the recipe's `data.train`. Solutions are graded as those of a file are.
+    pub data: Option<Dataset>,
+    /// Replaces the recipe's `data.eval`.
+    pub eval_data: Option<Dataset>,
 }
 
-/// Takes the file for this process, until it is closed.
-pub fn lock(file: &fs_err::File, of: &Path) -> Result<(), Error> {
-    file.file().try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => Error::run(of, "another run is using this"),
-        TryLockError::Error(cause) => Error::run(of, cause),
-    })
+/// Trains as the recipe says, in the folder `out`.
+///
+/// On one machine and device, a resumed run ends at the same weights as an unbroken one.
+pub fn train(
+    recipe: &Recipe,
+    out: &Path,
+    options: &TrainOptions,
+    observer: &mut dyn Observer,
+) -> Result<Summary, Error> {
+    launch(recipe, &(), out, options, observer)
 }
 
-/// The model of the run in `folder`, or else `folder` itself.
-pub fn model_folder(folder: &Path) -> Result<PathBuf, Error> {
-    let is_run = folder.join(RECIPE).exists() && !folder.join("config.json").exists();
-    let model = if is_run { folder.join(MODEL) } else { folder.to_owned() };
-    let is_unfinished = |run: &&Path| run.join(RECIPE).exists() && !run.join(SUMMARY).exists();
-    if let Some(run) = model.parent().filter(|_| model.ends_with(MODEL)).filter(is_unfinished) {
-        let advice = format!("prm train --recipe {} --resume", run.join(RECIPE).display());
-        if !model.exists() {
-            let cause =
-                format!("is an unfinished run, and has no model yet\n  finish it with `{advice}`");
-            return Err(Error::run(run, cause));
+/// As [`train`], with an objective of your own. The recipe's must be [`Method::Custom`].
+pub fn train_with(
+    objective: impl Objective + 'static,
+    recipe: &Recipe,
+    out: &Path,
+    options: &TrainOptions,
+    observer: &mut dyn Observer,
+) -> Result<Summary, Error> {
+    /// Only the loss is compiled anew for the caller's type, and not the whole loop.
+    struct Erase<O>(O);
+    impl<O: Objective + 'static> Job for Erase<O> {
+        type Output = Box<dyn Any>;
+        fn run<B: TrainingOps>(self, _: B::Device) -> Self::Output {
+            Box::new(Box::new(self.0) as Box<dyn Loss<B>>)
         }
+    }
+    if !matches!(recipe.objective, Method::Custom(_)) {
+        return Err(Error::Recipe("set the recipe's objective to Custom(\"its name\")".into()));
+    }
+    objective.validate()?;
+    launch(recipe, &*options.device.run(Erase(objective))?, out, options, observer)
+}
+
+fn launch(
+    recipe: &Recipe,
+    custom: &dyn Any,
+    out: &Path,
+    &TrainOptions { start, device, ref membership, ref data, ref eval_data }: &TrainOptions,
+    observer: &mut dyn Observer,
+) -> Result<Summary, Error> {
+    recipe.validate()?;
+    let given = InMemory { train: data.as_ref(), eval: eval_data.as_ref() };
+    let mut recipe = recipe.clone().with_absolute_paths()?;
+    recipe.data.train.retain(|_| given.train.is_none());
+    recipe.data.eval.take_if(|_| given.eval.is_some());
+    let ranks = &ProcessGroup::join(membership.as_ref())?;
+    let mut folder = RunFolder::new(out, &recipe, start, ranks)?;
+    let (data, model) = (&recipe.data, &recipe.model);
+    let is_from_files = data.train.iter().any(|path| recipe.stage_named(path).is_none());
+    if matches!(model.backbone, Backbone::Random(_)) && is_from_files {
         tracing::warn!(
-            "{} is an unfinished run, so this is the model of an earlier stop; finish it with `{advice}`",
-            run.display()
+            "random weights will not learn real mathematics; pass --backbone, or use lca-lora.ron or lca-frozen.ron"
         );
     }
-    Ok(model)
+    let recipe =
+        ranks.main_process_first(|| stages::resolve(recipe, &mut folder, device, observer))?;
+    device.run(Run { recipe, given, custom, folder, device, ranks, observer })?
 }
 
-impl RunFolder {
-    /// Fails if the run could not start in `path`, and writes nothing.
-    pub fn new(path: &Path, recipe: &Recipe, start: Start, team: &Team) -> Result<Self, Error> {
-        let (path, recipe, is_followed) = (path.to_owned(), recipe.clone(), !team.leads());
-        // By the time that a follower looks, rank 0 has begun.
-        let start = if is_followed { Start::Resume } else { start };
-        let folder = Self { path, recipe, start, lock: None, is_followed };
-        if is_followed { Ok(folder) } else { folder.check().map(|()| folder) }
-    }
-
-    fn check(&self) -> Result<(), Error> {
-        let (path, recipe, start) = (&self.path, &self.recipe, self.start);
-        if start == Start::Resume && path.join(RECIPE).exists() {
-            let earlier = Recipe::load(&path.join(RECIPE))?;
-            return match decisive(recipe).change_from(&decisive(&earlier)) {
-                None => Ok(()),
-                Some(change) => Err(Error::run(
-                    path,
-                    format!(
-                        "the recipe has changed: {change}\n  resume with the run's own {RECIPE}, or choose another --out"
-                    ),
-                )),
-            };
-        }
-        let is_ours = |name: &std::ffi::OsStr| name == LOCK || atomic::is_partial(name);
-        if path.exists()
-            && fs_err::read_dir(path)?.flatten().any(|entry| !is_ours(&entry.file_name()))
-        {
-            return Err(Error::run(
-                path,
-                "is not empty, and a run never overwrites\n  choose another --out, or pass --resume to go on with a run",
-            ));
-        }
-        Ok(())
-    }
-
-    fn open(&mut self) -> Result<(), Error> {
-        if self.is_followed {
-            let cause =
-                "does not hold rank 0's run\n  give every rank the same --out, on a shared disk";
-            let is_shared = self.join(RECIPE).exists();
-            return if is_shared { self.check() } else { Err(Error::run(&self.path, cause)) };
-        }
-        if self.lock.is_none() {
-            fs_err::create_dir_all(&self.path)?;
-            let file = fs_err::File::create(self.join(LOCK))?;
-            lock(&file, &self.path)?;
-            self.check()?;
-            self.lock = Some(file);
-        }
-        Ok(())
-    }
-
-    /// The place of a stage's output, which has the recipe beside it from now on.
-    pub fn stage(&mut self, name: &str) -> Result<PathBuf, Error> {
-        self.open()?;
-        if !self.join(RECIPE).exists() {
-            write_file(&self.join(RECIPE), self.recipe.to_ron()?.as_bytes())?;
-        }
-        Ok(std::path::absolute(self.join("stages").join(name))?)
-    }
-
-    /// Takes the folder for a run from `origin`. A refused resume changes nothing.
-    pub fn claim(&mut self, origin: &Origin) -> Result<(), Error> {
-        self.open()?;
-        let (path, recipe) = (&self.path, &self.recipe);
-        if path.join(ORIGIN).exists()
-            && let Some(part) =
-                origin.change_from(&read_versioned(&path.join(ORIGIN), Summary::VERSION)?)
-        {
-            let cause = format!(
-                "the {part} has changed since this run began\n  restore it, or choose another --out"
-            );
-            return Err(Error::run(path, cause));
-        }
-        if self.is_followed {
-            return Ok(());
-        }
-        write_file(&path.join(RECIPE), recipe.to_ron()?.as_bytes())?;
-        write_file(&path.join(ORIGIN), &json_line(origin)?)
-    }
-
-    /// Writes the last files. The summary marks the run as finished.
-    pub fn finish(
-        &self,
-        summary: Summary,
-        validation: impl Iterator<Item = ScoredSolution>,
-    ) -> Result<Summary, Error> {
-        write_lines(&self.join(VALIDATION), validation)?;
-        write_file(&self.join(SUMMARY), format!("{:#}\n", serde_json::json!(summary)).as_bytes())?;
-        Ok(summary)
-    }
-
-    /// Claims the folder, and gives the summary of a run that has already ended at `update` or
-    /// later. One that ended earlier is about to go on, so its summary is removed.
-    pub fn begin(&mut self, origin: &Origin, update: usize) -> Result<Option<Summary>, Error> {
-        self.claim(origin)?;
-        let path = self.join(SUMMARY);
-        if !path.exists() {
-            return Ok(None);
-        }
-        let summary: Summary = read_versioned(&path, Summary::VERSION)?;
-        if summary.updates >= update && self.join(MODEL).exists() {
-            tracing::info!("this run has already ended, after update {}", summary.updates);
-            return Ok(Some(summary));
-        }
-        if !self.is_followed {
-            fs_err::remove_file(path)?;
-        }
-        Ok(None)
-    }
-
-    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.path.join(name)
-    }
+/// A run whose recipe names no more stages, but for warm-ups.
+struct Run<'a> {
+    recipe: Recipe,
+    given: InMemory<'a>,
+    /// The caller's own `Box<dyn Loss<B>>`, if there is one.
+    custom: &'a dyn Any,
+    folder: RunFolder,
+    device: Device,
+    ranks: &'a ProcessGroup,
+    observer: &'a mut dyn Observer,
 }
 
-/// The recipe without the keys that may change on a resume.
-fn decisive(recipe: &Recipe) -> Recipe {
-    let mut recipe = recipe.clone();
-    recipe.sampling = serde_json::from_value(recipe.sampling.decisive()).unwrap_or_default();
-    let of_stages = recipe.stages.iter_mut().filter_map(|stage| match stage {
-        Stage::WarmUp { training, .. } | Stage::Train { training, .. } => Some(training),
-        Stage::Label { .. } => None,
-    });
-    for training in of_stages.chain([&mut recipe.training]) {
-        (training.max_updates, training.eval_every) = (None, None);
-        (training.checkpoint_every, training.micro_batch_tokens) = (0, 0);
-        training.activations = Default::default();
+impl Job for Run<'_> {
+    type Output = Result<Summary, Error>;
+
+    fn run<B: TrainingOps>(mut self, device: B::Device) -> Self::Output {
+        let Recipe { model, data, objective, .. } = &mut self.recipe;
+        if let (Backbone::Pretrained(name), None) = (&model.backbone, data.read.splitter()?)
+            && !objective.trains_policy()
+        {
+            data.read.split = stored_splitter(name)?;
+        }
+        let is_grpo = matches!(self.recipe.objective, Method::Grpo(_));
+        let rows = if is_grpo { Rows::Problems } else { Rows::Samples };
+        let corpus = Corpus::load(&self.recipe.data, self.given, rows, self.recipe.seed)?;
+        if self.recipe.objective.trains_policy() {
+            self.train_policy::<B>(corpus, &device)
+        } else {
+            self.train_reward_model::<B>(corpus, &device)
+        }
     }
-    recipe.model.cache_layers.clear();
-    recipe.data.train.clear();
-    recipe.data.exclude.clear();
-    (recipe.data.eval, recipe.data.read.answers) = (None, None);
-    if let Backbone::Pretrained(name) = &mut recipe.model.backbone {
-        name.clear();
-    }
-    recipe
 }

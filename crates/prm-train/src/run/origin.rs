@@ -1,7 +1,6 @@
 //! `origin.json`: hashes of what a run started from, which a resume must start from too.
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
 pub const ORIGIN: &str = "origin.json";
 
@@ -10,29 +9,29 @@ pub const ORIGIN: &str = "origin.json";
 pub struct Origin {
     pub examples: String,
     pub validation: String,
+    /// Of the validation data with its labels. Version 1 has none, and a policy needs none.
+    #[serde(default)]
+    pub validation_labels: Option<String>,
     pub decoder: String,
     pub tokenizer: String,
-}
-
-/// A hash of a value's JSON.
-pub fn fingerprint(value: &impl Serialize) -> String {
-    let mut hash = Xxh3::new();
-    // A hash takes any bytes, and our records always have a JSON form.
-    _ = serde_json::to_writer(&mut hash, value);
-    format!("{:032x}", hash.digest128())
 }
 
 impl Origin {
     pub fn new([examples, validation]: [String; 2], model: [u128; 2]) -> Self {
         let [decoder, tokenizer] = model.map(|hash| format!("{hash:032x}"));
-        Self { examples, validation, decoder, tokenizer }
+        Self { examples, validation, validation_labels: None, decoder, tokenizer }
     }
 
     /// The first thing that differs.
     pub fn change_from(&self, earlier: &Self) -> Option<&'static str> {
+        let labels = earlier.validation_labels.as_ref();
         let parts = [
             ("training data", self.examples == earlier.examples),
             ("validation data", self.validation == earlier.validation),
+            (
+                "labelling of the validation data",
+                labels.is_none() || labels == self.validation_labels.as_ref(),
+            ),
             ("backbone", self.decoder == earlier.decoder),
             ("tokenizer", self.tokenizer == earlier.tokenizer),
         ];

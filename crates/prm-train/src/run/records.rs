@@ -1,47 +1,16 @@
-//! What a run writes down: a line for each update, its validation scores, and a summary.
+//! What a finished run leaves: its summary, and its validation solutions with their scores.
 
-use std::io::Write;
 use std::path::Path;
 
 use prm_core::Threshold;
 use prm_data::metrics::{Scores, read_scores};
 use prm_data::{Grading, ReadOptions, Reader, Solution};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::learner::State;
-use crate::{Error, Recipe};
-
-pub const METRICS: &str = "metrics.jsonl";
-pub const SUMMARY: &str = "summary.json";
-pub const VALIDATION: &str = "validation.jsonl";
-
-/// A line of `metrics.jsonl`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct UpdateRecord {
-    /// Counted from 1.
-    pub update: usize,
-    /// The mean loss of the update's examples, before the weights moved.
-    pub loss: f32,
-    /// The learning rate.
-    pub rate: f64,
-    /// The norm of the whole gradient, before clipping.
-    pub gradient_norm: f32,
-    /// The examples used.
-    pub examples: usize,
-    /// Their tokens, counting a shared prefix each time that it is shared.
-    pub tokens: usize,
-    /// The time from tokenising to the optimizer's step.
-    pub seconds: f64,
-    /// For GRPO, the samples' `accuracy`, mean `reward`, `kl` and `answer_tokens`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub samples: Option<Map<String, Value>>,
-    /// The validation figures after this update, at a threshold of 0.5, if they were measured.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub validation: Option<Map<String, Value>>,
-}
+use crate::storage::{METRICS, RECIPE, SUMMARY, VALIDATION, read_versioned};
+use crate::trainer::State;
+use crate::{Error, Recipe, UpdateRecord};
 
 /// `summary.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,10 +41,10 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) const VERSION: u32 = 1;
+    pub(crate) const VERSION: u32 = 2;
 
     /// With no threshold and no figures.
-    pub(crate) fn of(state: &State, planned_updates: usize, examples: usize) -> Self {
+    pub(crate) fn of<R>(state: &State<R>, planned_updates: usize, examples: usize) -> Self {
         Self {
             format_version: Self::VERSION,
             updates: state.update,
@@ -143,7 +112,7 @@ impl RunRecord {
         let updates: Result<_, _> =
             serde_json::Deserializer::from_str(&metrics).into_iter().collect();
         Ok(Self {
-            recipe: Recipe::load(&folder.join(super::RECIPE))?,
+            recipe: Recipe::load(&folder.join(RECIPE))?,
             summary: read_versioned(&folder.join(SUMMARY), Summary::VERSION)?,
             updates: updates.map_err(|cause| Error::run(&folder.join(METRICS), cause))?,
             validation: read_validation(&folder.join(VALIDATION))?,
@@ -161,42 +130,4 @@ fn read_validation(path: &Path) -> Result<Vec<ScoredSolution>, Error> {
         .zip(scores)
         .map(|(solution, scores)| Ok(ScoredSolution { solution: solution?, scores }))
         .collect()
-}
-
-/// `metrics.jsonl`, open for appending.
-pub struct MetricsLog(fs_err::File);
-
-impl MetricsLog {
-    /// Keeps the first `bytes`: the lines up to the checkpoint that the run goes on from.
-    pub fn open(path: &Path, bytes: u64) -> Result<Self, Error> {
-        let file = fs_err::OpenOptions::new().create(true).append(true).open(path)?;
-        file.set_len(bytes.min(file.metadata()?.len()))?;
-        Ok(Self(file))
-    }
-
-    pub fn append(&mut self, record: &UpdateRecord) -> Result<(), Error> {
-        Ok(self.0.write_all(&json_line(record)?)?)
-    }
-
-    /// Puts the lines safely on disk, and gives their size.
-    pub fn sync(&self) -> Result<u64, Error> {
-        self.0.sync_data()?;
-        Ok(self.0.metadata()?.len())
-    }
-}
-
-pub fn json_line(value: &impl Serialize) -> Result<Vec<u8>, Error> {
-    let mut line = serde_json::to_vec(value).map_err(std::io::Error::from)?;
-    line.push(b'\n');
-    Ok(line)
-}
-
-/// Reads a JSON file, unless its `format_version` is above `newest`.
-pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T, Error> {
-    let damaged = |cause| Error::run(path, cause);
-    let json: Value = serde_json::from_slice(&fs_err::read(path)?).map_err(damaged)?;
-    if json["format_version"].as_u64() > Some(newest.into()) {
-        return Err(Error::Newer(path.to_owned()));
-    }
-    serde_json::from_value(json).map_err(damaged)
 }

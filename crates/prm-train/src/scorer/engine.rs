@@ -1,35 +1,48 @@
 //! A reward model with its backend's type erased, so that a `Scorer` names none.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use prm_core::internal::{PrefixCache, RewardModel};
 use prm_core::{FusedOps, Sequence};
 
+use super::vector_cache::{self, VectorCache};
 use crate::Error;
-use crate::vector_cache::{self, VectorCache};
 
 /// A model on some backend.
-pub trait Engine: Send {
+pub trait Engine: Send + Sync {
     /// Each sequence's logits: the problem's, then the steps'.
-    fn forward(&mut self, sequences: &[&Sequence]) -> Result<Vec<Vec<f32>>, Error>;
+    fn forward(&self, sequences: &[&Sequence]) -> Result<Vec<Vec<f32>>, Error>;
 
     fn fingerprint(&self) -> u128;
 }
 
+/// No lock is held while the model runs. A thread that waits for the kernels takes up other rayon
+/// tasks, and one of those may be a second call.
 pub struct OnBackend<B: FusedOps> {
-    pub model: RewardModel<B>,
+    /// Each call runs a clone, which shares the weights.
+    pub model: Mutex<RewardModel<B>>,
     pub vectors: Option<VectorCache>,
-    pub prefixes: Option<PrefixCache<B>>,
+    /// One call has it at a time, and any other runs without.
+    pub prefixes: Mutex<Option<PrefixCache<B>>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<B: FusedOps> Engine for OnBackend<B> {
-    fn forward(&mut self, sequences: &[&Sequence]) -> Result<Vec<Vec<f32>>, Error> {
-        let readout = match &mut self.prefixes {
-            Some(prefixes) => self.model.read_cached(prefixes, sequences),
-            None => vector_cache::read(&self.model, self.vectors.as_ref(), sequences)?,
+    fn forward(&self, sequences: &[&Sequence]) -> Result<Vec<Vec<f32>>, Error> {
+        let model = locked(&self.model).clone();
+        let Some(mut prefixes) = locked(&self.prefixes).take() else {
+            return Ok(vector_cache::read(&model, self.vectors.as_ref(), sequences)?.into_logits());
         };
+        let readout = model.read_cached(&mut prefixes, sequences);
+        *locked(&self.prefixes) = Some(prefixes);
         Ok(readout.into_logits())
     }
 
     fn fingerprint(&self) -> u128 {
-        self.model.fingerprint()
+        let model = locked(&self.model).clone();
+        model.fingerprint()
     }
 }

@@ -1,12 +1,13 @@
 //! Scoring solutions with a reward model, whatever device it is on.
 
 mod engine;
+mod provenance;
 mod scores;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub(crate) mod vector_cache;
 
 use itertools::Itertools;
-use prm_core::internal::{Forest, Job, LoadOptions, RewardModel, StepTokenizer};
+use prm_core::StepTokenizer;
+use prm_core::internal::{Forest, Job, LoadOptions, RewardModel};
 use prm_core::{Device, Dtype, FusedOps, Layout, LayoutChoice, Sequence, Threshold, TrainingOps};
 use prm_data::internal::{sigmoid, unescape};
 use prm_data::metrics::{Aggregate, Settings, predict_first_error};
@@ -14,11 +15,12 @@ use prm_data::{Solution, Splitter};
 use rayon::prelude::*;
 
 use engine::{Engine, OnBackend};
-pub use scores::{Scored, StepScores, Unscored};
+pub(crate) use provenance::Provenance;
+pub use provenance::stored_splitter;
+pub use scores::{Scored, StepScores};
+use vector_cache::VectorCache;
 
-use crate::hub::locate_split;
-use crate::vector_cache::VectorCache;
-use crate::{Error, Event, Observer, locate_model};
+use crate::{Error, Event, Observer, Unscored, locate_model};
 
 /// Prose and mathematics have about four.
 const MOST_BYTES_PER_TOKEN: usize = 16;
@@ -85,13 +87,15 @@ impl ScorerOptions {
 
 /// A loaded reward model.
 pub struct Scorer {
-    engine: Mutex<Box<dyn Engine>>,
+    engine: Box<dyn Engine>,
     tokenizer: std::sync::Arc<StepTokenizer>,
     max_tokens: usize,
     batch_tokens: usize,
     threshold: Threshold,
     aggregate: Aggregate,
     splitter: Option<Splitter>,
+    /// The objective that trained it, if its folder says.
+    pub(crate) objective: Option<String>,
 }
 
 impl Scorer {
@@ -105,6 +109,10 @@ impl Scorer {
         cache: Option<VectorCache>,
         options: &ScorerOptions,
     ) -> Result<Self, Error> {
+        let Provenance { split, objective } = Provenance::of(model.metadata())?;
+        let prefixes = Some(options.prefix_cache_bytes)
+            .filter(|&bytes| bytes > 0 && cache.is_none())
+            .map(|bytes| model.prefix_cache(bytes));
         Ok(Self {
             tokenizer: model.tokenizer().clone(),
             max_tokens: options.max_tokens.unwrap_or(model.context()),
@@ -113,23 +121,18 @@ impl Scorer {
                 .threshold
                 .map_or_else(|| model.threshold().clone(), Threshold::given),
             aggregate: options.aggregate.map_or_else(|| model.aggregate().parse(), Ok)?,
-            splitter: options.splitter.clone().or(parse_splitter(model.split().clone())?),
-            engine: Mutex::new(Box::new(OnBackend {
-                prefixes: Some(options.prefix_cache_bytes)
-                    .filter(|&bytes| bytes > 0 && cache.is_none())
-                    .map(|bytes| model.prefix_cache(bytes)),
+            splitter: options.splitter.clone().or(split),
+            objective,
+            engine: Box::new(OnBackend {
+                model: model.into(),
                 vectors: cache,
-                model,
-            })),
+                prefixes: prefixes.into(),
+            }),
         })
     }
 
     pub(crate) fn fingerprint(&self) -> String {
-        format!("{:032x}", self.engine().fingerprint())
-    }
-
-    fn engine(&self) -> MutexGuard<'_, Box<dyn Engine>> {
-        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
+        format!("{:032x}", self.engine.fingerprint())
     }
 
     /// The score above which a step is accepted.
@@ -160,7 +163,7 @@ impl Scorer {
         problem: &str,
         steps: &[impl AsRef<str>],
     ) -> Result<StepScores, Error> {
-        let logits = self.engine().forward(&[&self.encode(problem, steps)?])?;
+        let logits = self.engine.forward(&[&self.encode(problem, steps)?])?;
         Ok(self.judge(&logits.concat())?)
     }
 
@@ -184,24 +187,24 @@ impl Scorer {
         let chains = encoded.iter().flatten().map(std::slice::from_ref).collect_vec();
         observer.observe(Event::Advanced(encoded.len() - chains.len()));
 
-        let mut logits = self.logits(&chains, observer)?.into_iter();
+        let mut logits = self.logits(&chains, observer)?.into_iter().flatten();
         let judge = |sequence: Result<_, Unscored>| {
             sequence.and_then(|_| self.judge(&logits.next().unwrap_or_default()))
         };
         Ok(encoded.into_iter().map(judge).collect())
     }
 
-    /// The logits of each example's sequences, all in the order given.
+    /// For each example, the logits of each of its sequences.
     pub(crate) fn logits(
         &self,
         examples: &[&[Sequence]],
         observer: &mut dyn Observer,
-    ) -> Result<Vec<Vec<f32>>, Error> {
+    ) -> Result<Vec<Vec<Vec<f32>>>, Error> {
         let mut logits = vec![Vec::new(); examples.len()];
         for batch in Forest::pack(examples, self.batch_tokens) {
             observer.check_stop()?;
             let mut rows = self
-                .engine()
+                .engine
                 .forward(&batch.iter().flat_map(|&index| examples[index]).collect_vec())?
                 .into_iter();
             for &index in &batch {
@@ -209,7 +212,7 @@ impl Scorer {
             }
             observer.observe(Event::Advanced(batch.len()));
         }
-        Ok(logits.concat())
+        Ok(logits)
     }
 
     /// A solution's tokens, if they are within the limit. This never waits for the model.
@@ -242,16 +245,6 @@ impl Scorer {
 /// Makes `threshold` the one that the model in a local folder is loaded with.
 pub fn store_threshold(model: &str, threshold: Threshold) -> Result<(), Error> {
     Ok(locate_model(model)?.store_threshold(threshold)?)
-}
-
-/// The splitter that a model was trained with, if any. This does not load its weights.
-pub fn stored_splitter(model: &str) -> Result<Option<Splitter>, Error> {
-    parse_splitter(locate_split(model)?)
-}
-
-pub(crate) fn parse_splitter(stored: serde_json::Value) -> Result<Option<Splitter>, Error> {
-    serde_json::from_value(stored)
-        .map_err(|cause| Error::Unusable(format!("`split` in the model's prm.json: {cause}")))
 }
 
 struct Load<'a> {

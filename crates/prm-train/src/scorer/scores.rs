@@ -1,7 +1,8 @@
 //! What scoring gives for one solution.
 
-use prm_core::EncodeError;
 use serde::Serialize;
+
+use crate::Unscored;
 
 /// What a model makes of a solution. Higher is better.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -26,34 +27,6 @@ fn index_or_minus_one<S: serde::Serializer>(
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     serializer.serialize_i64(index.map_or(-1, |index| index as i64))
-}
-
-/// Why one solution has no scores, while those beside it do.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Unscored {
-    /// It has more tokens than the limit. It is never cut, as its error may lie in the part cut off.
-    #[error("too long: {tokens} tokens, and the limit is {limit}")]
-    TooLong {
-        /// Its tokens.
-        tokens: usize,
-        /// The limit.
-        limit: usize,
-    },
-    /// It has so much text that its tokens were not counted, which would take long.
-    #[error("too long: {bytes} bytes, and the limit is {limit} tokens")]
-    TooMuchText {
-        /// Its text's size.
-        bytes: usize,
-        /// The limit on tokens.
-        limit: usize,
-    },
-    /// It could not be tokenised.
-    #[error(transparent)]
-    Encode(#[from] EncodeError),
-    /// The model's output is infinite or not a number.
-    #[error("the model gave a logit that is not finite")]
-    NotFinite,
 }
 
 /// A solution's scores, or why it has none.

@@ -9,8 +9,8 @@ use prm_data::{Answer, Problem, Solution, Verdict};
 use serde::Serialize;
 
 use super::tree::Tree;
+use crate::data::has_gold;
 use crate::policy::{Ending, Spent, solves};
-use crate::problems::has_gold;
 use crate::{Scored, StepScores};
 
 /// A solution, or the start of one.

@@ -13,10 +13,9 @@ use prm_data::{Problem, Solution, Splitter};
 pub use found::{Candidate, Found, Searched};
 use tree::Tree;
 
-use crate::label::Setup;
-use crate::objective::require;
-use crate::policy::{Policies, require_count};
-use crate::run::write_lines;
+use crate::error::{require, require_count};
+use crate::policy::{Policies, Setup};
+use crate::storage::write_lines;
 use crate::{Error, Event, Observer, Scored, Scorer};
 
 /// How the budget is spent.

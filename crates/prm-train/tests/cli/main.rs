@@ -2,6 +2,8 @@
 
 mod data;
 mod devices;
+#[cfg(target_os = "linux")]
+mod distributed;
 mod evaluation;
 #[cfg(unix)]
 mod faults;
@@ -24,6 +26,4 @@ mod scratch;
 mod server;
 mod splitting;
 mod stored;
-#[cfg(target_os = "linux")]
-mod team;
 mod training;

@@ -39,9 +39,9 @@ pub fn other_objectives() -> [String; 4] {
     [
         format!("{PAIRED} {WARM_UP} --set objective=Prism --set objective.curriculum=2"),
         "--data samples/gains.jsonl samples/pairs.jsonl --set objective=Pum --set model.head=Transformer".into(),
-        format!("{policy} --set objective=Imitate --set training.activations=Recompute"),
-        format!("{policy} --set objective=Grpo --set objective.group=3 --set objective.reuse=2 \
-            --set optimizer.rate=0.0002 --set objective.reward_model={reward}"),
+        format!("{policy} --set objective=Sft --set training.gradient_checkpointing=true"),
+        format!("{policy} --set objective=Grpo --set objective.num_generations=3 --set objective.num_iterations=2 \
+            --set optimizer.learning_rate=0.0002 --set objective.reward_model={reward}"),
     ]
 }
 
@@ -63,16 +63,18 @@ fn an_update_does_not_depend_on_how_it_is_cut_into_micro_batches() {
 }
 
 #[test]
-fn recomputing_activations_changes_no_loss_or_gradient() {
+fn gradient_checkpointing_changes_no_loss_or_gradient() {
     for flags in [
         "--set model.backbone.layers=3",
         "--backbone fixtures/qwen2 --set model.tuning=Lora",
-        "--backbone fixtures/chat --set objective=Imitate --set sampling.max_new_tokens=1",
+        "--backbone fixtures/chat --set objective=Sft --set sampling.max_new_tokens=1",
     ] {
         let scratch = Scratch::new();
-        let [kept, recomputed] = ["Keep", "Recompute"].map(|how| {
-            scratch
-                .train(how, &format!("{flags} --max-updates 3 --set training.activations={how}"));
+        let [kept, recomputed] = ["false", "true"].map(|how| {
+            scratch.train(
+                how,
+                &format!("{flags} --max-updates 3 --set training.gradient_checkpointing={how}"),
+            );
             scratch.losses_and_norms(how)
         });
         assert_close(&recomputed, &kept, 1e-5);

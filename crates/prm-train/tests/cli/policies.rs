@@ -15,8 +15,8 @@ const STAGED: &str = r#"(
             name: "student",
             model: (backbone: Random(layers: 1, width: 16, heads: 2, mlp_width: 16)),
             data: (task: (max_steps: 2, max_value: 2), generated: 200, validation_size: 4),
-            objective: Imitate(),
-            optimizer: (rate: 0.03),
+            objective: Sft(),
+            optimizer: (learning_rate: 0.03),
             training: (updates: 40, batch_size: 4),
         ),
         Label(
@@ -36,8 +36,8 @@ const STAGED: &str = r#"(
 const GRPO: &str = r#"(
     sampling: (max_new_tokens: 6, temperature: 1),
     data: (task: (max_steps: 2), generated: 8, validation_size: 2),
-    objective: Grpo(group: 3, reuse: 2),
-    optimizer: (rate: 0.01),
+    objective: Grpo(num_generations: 3, num_iterations: 2),
+    optimizer: (learning_rate: 0.01),
     training: (updates: 4, batch_size: 2, checkpoint_every: 1),
 )"#;
 

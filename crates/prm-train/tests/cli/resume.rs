@@ -93,9 +93,9 @@ fn a_resume_with_another_recipe_other_data_or_a_cut_checkpoint_is_refused() {
     let resume = "train --recipe tiny.ron --out run --resume --data rows.jsonl";
 
     scratch.fails(
-        &format!("{resume} --set optimizer.rate=0.5"),
+        &format!("{resume} --set optimizer.learning_rate=0.5"),
         1,
-        &["optimizer.rate is 0.5, and was 0.01"],
+        &["optimizer.learning_rate is 0.5, and was 0.01"],
     );
     generate(2);
     scratch.fails(resume, 1, &["training data has changed"]);

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 const TINY: &str = "(
     model: (backbone: Random(layers: 1, width: 16, heads: 2, mlp_width: 16)),
     data: (task: (max_steps: 3), generated: 40, validation_size: 12),
-    optimizer: (rate: 0.01),
+    optimizer: (learning_rate: 0.01),
     training: (updates: 6, batch_size: 4, checkpoint_every: 2),
 )";
 

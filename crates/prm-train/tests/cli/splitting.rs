@@ -77,7 +77,7 @@ fn grpo_credits_the_steps_that_its_reward_model_reads() {
         r#"(
             sampling: (max_new_tokens: 30, temperature: 1),
             data: (validation_share: 0),
-            objective: Grpo(group: 4, reward_model: "run", credit: Sum),
+            objective: Grpo(num_generations: 4, reward_model: "run", credit: Sum),
             training: (updates: 1),
         )"#,
     );

@@ -64,7 +64,7 @@ fn the_step_trained_as_good_scores_higher_with_every_tuning() {
         let flags = "--data sums.jsonl --backbone fixtures/llama --set training.updates=60 --set training.checkpoint_every=99";
         scratch.train(
             tuning,
-            &format!("{flags} --set model.tuning={tuning} --set optimizer.rate=0.03"),
+            &format!("{flags} --set model.tuning={tuning} --set optimizer.learning_rate=0.03"),
         );
         let logits = scratch.logits(&format!("--model {tuning}/model --input sums.jsonl"));
         assert!(logits[0] > logits[1] + 0.5, "{tuning}: {logits:?}");
@@ -122,8 +122,7 @@ fn one_pass_keeps_the_vectors_of_several_layers() {
 #[test]
 fn a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_checkpoint() {
     let scratch = Scratch::new();
-    let flags =
-        "--set optimizer.rate=1e12 --set training.checkpoint_every=1 --set optimizer.clip=None";
+    let flags = "--set optimizer.learning_rate=1e12 --set training.checkpoint_every=1 --set optimizer.max_grad_norm=None";
     scratch.fails(
         &format!("train --recipe tiny.ron --out run {flags}"),
         1,
@@ -199,7 +198,7 @@ fn data_that_cannot_teach_is_refused_before_the_first_update() {
         assert!(!scratch.path("run").exists());
     }
     scratch.fails("train --recipe lca-lora.ron", 1, &["--data"]);
-    scratch.fails("train --recipe tiny.ron --set optimizer.lr=1", 2, &["`rate`"]);
+    scratch.fails("train --recipe tiny.ron --set optimizer.lr=1", 2, &["`learning_rate`"]);
 }
 
 #[test]

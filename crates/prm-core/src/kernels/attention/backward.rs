@@ -43,7 +43,7 @@ impl Attention<'_> {
     /// The gradients of the queries, keys and values, from what `forward` gave and the output's
     /// gradient. The pass must not be a resumed one.
     pub fn backward(self, given: [&[f32]; 3]) -> [Vec<f32>; 3] {
-        let blocks = self.ancestry.blocks(BLOCK);
+        let blocks = self.mask.blocks(BLOCK);
         let runs = blocks.chunks(blocks.len().div_ceil(RUNS));
         let tasks: Vec<_> = iproduct!(runs, 0..self.key_heads).collect();
         let parts: Vec<_> = (tasks.par_iter().with_max_len(1))
@@ -79,7 +79,7 @@ impl WithSimd for Task<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) -> Part {
         let tokens = self.run[0].start..self.run[self.run.len() - 1].end;
-        let visible = self.attention.ancestry.visible_from(tokens);
+        let visible = self.attention.mask.visible_from(tokens);
         let zeros = vec![0.0; visible.len() * self.attention.head_size];
         let mut part =
             Part { queries: Vec::new(), visible, keys_and_values: [zeros.clone(), zeros] };
@@ -128,7 +128,7 @@ impl Task<'_> {
                 let weights = products(simd, (keys, seen.len()), &query_panels[start..], weights);
                 let of_scores =
                     products(simd, (values, seen.len()), &grad_panels[start..], of_scores);
-                block.mask::<S>(weights, index, seen);
+                block.hide_unseen::<S>(weights, index, seen);
                 for (p, grad) in weights.iter_mut().zip(of_scores.iter_mut()) {
                     for half in 0..2 {
                         p[half] = exp2(simd, simd.sub_f32s(p[half], log_totals[index][half]));

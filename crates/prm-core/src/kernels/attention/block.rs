@@ -33,16 +33,16 @@ pub struct Block<'a> {
 
 impl<'a> Block<'a> {
     pub fn new(attention: Attention<'a>, block: &Range<usize>, head: usize, width: usize) -> Self {
-        let (ancestry, group) = (attention.ancestry, attention.group());
+        let (mask, group) = (attention.mask, attention.group());
         let columns = 0..(block.len() * group).next_multiple_of(width);
         let tokens = columns.map(|column| (block.start + column / group).min(block.end - 1));
         Self {
             attention,
             head,
-            rows: ancestry.query_rows(block),
-            depths: tokens.clone().map(|token| ancestry.depth(token) as u32).collect(),
+            rows: mask.query_rows(block),
+            depths: tokens.clone().map(|token| mask.depth(token) as u32).collect(),
             tokens: tokens.map(|token| token as u32).collect(),
-            visible: ancestry.visible_from(block.clone()),
+            visible: mask.visible_from(block.clone()),
         }
     }
 
@@ -60,9 +60,9 @@ impl<'a> Block<'a> {
 
     /// The keys and values of some of the visible tokens.
     pub fn gather_chunk(&self, chunk: &[usize], out: &mut [Vec<f32>; 2]) {
-        let Attention { keys, values, ancestry, head_size, .. } = self.attention;
+        let Attention { keys, values, mask, head_size, .. } = self.attention;
         for (out, source) in out.iter_mut().zip([keys, values]) {
-            self.gather(out, source, chunk.iter().map(|&key| ancestry.key_row(key)), head_size);
+            self.gather(out, source, chunk.iter().map(|&key| mask.key_row(key)), head_size);
         }
     }
 
@@ -101,17 +101,17 @@ impl<'a> Block<'a> {
 
     /// Sets the scores of the keys that a query does not see to minus infinity.
     #[inline(always)]
-    pub fn mask<S: Simd>(&self, scores: &mut [Lanes<S>], panel: usize, keys: &[usize]) {
-        let Attention { ancestry, window, .. } = self.attention;
+    pub fn hide_unseen<S: Simd>(&self, scores: &mut [Lanes<S>], panel: usize, keys: &[usize]) {
+        let Attention { mask, window, .. } = self.attention;
         let columns = panel * width::<S>()..(panel + 1) * width::<S>();
         let (tokens, depths) = (&self.tokens[columns.clone()], &self.depths[columns]);
         let (first, last) = (tokens[0], tokens[tokens.len() - 1]);
         for (scores, &key) in scores.iter_mut().zip(keys) {
-            let (start, end) = (key as u32, ancestry.end(key) as u32);
+            let (start, end) = (key as u32, mask.end(key) as u32);
             if start <= first && last < end && window.is_none() {
                 continue;
             }
-            let reach = u32::try_from(ancestry.reach(key, window)).unwrap_or(u32::MAX);
+            let reach = u32::try_from(mask.reach(key, window)).unwrap_or(u32::MAX);
             let scores: &mut [f32] = bytemuck::cast_slice_mut(scores);
             for (score, &token, &depth) in izip!(scores, tokens, depths) {
                 let seen = (start <= token) & (token < end) & (depth < reach);

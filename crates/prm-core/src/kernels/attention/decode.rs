@@ -6,14 +6,14 @@ use crate::kernels::math::{dot, padded, softmax, vectorised};
 impl Attention<'_> {
     /// Adds the token's output to `out`, which is its row and holds zeros.
     pub(super) fn attend_alone(self, token: usize, out: &mut [f32], scores: &mut Vec<f32>) {
-        let Self { ancestry, heads, key_heads, head_size: size, .. } = self;
-        let seen = std::iter::successors(Some(token), |&token| ancestry.parent(token));
-        let mut starts = Vec::with_capacity(ancestry.depth(token) + 1);
+        let Self { mask, heads, key_heads, head_size: size, .. } = self;
+        let seen = std::iter::successors(Some(token), |&token| mask.parent(token));
+        let mut starts = Vec::with_capacity(mask.depth(token) + 1);
         starts.extend(
             (seen.take(self.window.unwrap_or(usize::MAX)))
-                .map(|token| ancestry.key_row(token) * key_heads * size),
+                .map(|token| mask.key_row(token) * key_heads * size),
         );
-        let queries = &self.queries[ancestry.query_rows(&(token..token + 1)).start * out.len()..];
+        let queries = &self.queries[mask.query_rows(&(token..token + 1)).start * out.len()..];
         scores.resize(padded(starts.len()), 0.0);
 
         vectorised(

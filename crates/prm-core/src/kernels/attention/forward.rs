@@ -26,7 +26,7 @@ impl Attention<'_> {
         let mut all =
             [self.queries.len(), self.queries.len() / self.head_size].map(|len| vec![0.0; len]);
         let [mut output, mut totals] = all.each_mut().map(Vec::as_mut_slice);
-        let tasks = self.ancestry.blocks(BLOCK).into_iter().map(|block| {
+        let tasks = self.mask.blocks(BLOCK).into_iter().map(|block| {
             let heads = block.len() * self.heads;
             let output = output.split_off_mut(..heads * self.head_size).unwrap_or_default();
             (block, output, totals.split_off_mut(..heads).unwrap_or_default())
@@ -34,7 +34,7 @@ impl Attention<'_> {
         // Later blocks see more keys, so threads take the next one as they come free.
         let tasks = Vec::from_iter(tasks).into_iter().rev().par_bridge();
         tasks.for_each_init(Workspace::default, |space, (block, output, log_totals)| {
-            if block.len() == 1 && self.ancestry.is_resumed() {
+            if block.len() == 1 && self.mask.is_resumed() {
                 return self.attend_alone(block.start, output, &mut space.scores);
             }
             Arch::new().dispatch(Task { attention: self, block, output, log_totals, space });
@@ -84,7 +84,7 @@ impl Task<'_> {
                     continue;
                 }
                 let scores = products(simd, (keys, seen.len()), panel, &mut space.scores);
-                block.mask::<S>(scores, index, seen);
+                block.hide_unseen::<S>(scores, index, seen);
 
                 let (before, mut top, mut total) = (largest[index], largest[index], zero);
                 for scores in scores.iter() {

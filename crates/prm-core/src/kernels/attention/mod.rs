@@ -9,7 +9,7 @@ mod block;
 mod decode;
 mod forward;
 
-use crate::ancestry::Ancestry;
+use crate::tree::TreeMask;
 
 /// The most queries in a block.
 const BLOCK: usize = 96;
@@ -22,7 +22,7 @@ pub struct Attention<'a> {
     pub queries: &'a [f32],
     pub keys: &'a [f32],
     pub values: &'a [f32],
-    pub ancestry: &'a Ancestry,
+    pub mask: &'a TreeMask,
     pub heads: usize,
     pub key_heads: usize,
     pub head_size: usize,

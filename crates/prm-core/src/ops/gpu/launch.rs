@@ -92,7 +92,7 @@ fn heads<R: CubeRuntime>(
 }
 
 fn tree<R: CubeRuntime>(pattern: &AttentionPattern, beside: &CubeTensor<R>) -> TreeLaunch<R> {
-    let AttentionPattern { ancestry, head_size, window } = pattern;
+    let AttentionPattern { mask, head_size, window } = pattern;
     let upload = |values: &[usize], padding: usize| {
         let mut values: Vec<u32> = values.iter().map(|&value| value as u32).collect();
         values.resize(values.len().next_multiple_of(TILE), padding as u32);
@@ -101,17 +101,17 @@ fn tree<R: CubeRuntime>(pattern: &AttentionPattern, beside: &CubeTensor<R>) -> T
         let shape = Shape::new([values.len()]);
         CubeTensor::new_contiguous(client, device, shape, handle, DType::U32).into_array_arg()
     };
-    let by_token = |value: &dyn Fn(usize) -> usize| Vec::from_iter((0..ancestry.len()).map(value));
-    let (tokens, ends) = (Vec::from_iter(ancestry.queries()), by_token(&|it| ancestry.end(it)));
+    let by_token = |value: &dyn Fn(usize) -> usize| Vec::from_iter((0..mask.len()).map(value));
+    let (tokens, ends) = (Vec::from_iter(mask.queries()), by_token(&|it| mask.end(it)));
     let tile_ends = Vec::from_iter(ends.chunks(TILE).flat_map(|tile| tile.iter().copied().max()));
     TreeLaunch::new(
         upload(&tokens, tokens[tokens.len() - 1]),
         upload(&ends, 0),
-        upload(&by_token(&|token| ancestry.depth(token)), 0),
-        upload(&by_token(&|token| ancestry.key_row(token)), 0),
+        upload(&by_token(&|token| mask.depth(token)), 0),
+        upload(&by_token(&|token| mask.key_row(token)), 0),
         upload(&tile_ends, 0),
         tokens.len() as u32,
-        window.unwrap_or(usize::MAX).min(ancestry.len()) as u32,
+        window.unwrap_or(usize::MAX).min(mask.len()) as u32,
         (*head_size as f32).sqrt().recip(),
     )
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 use prm_data::metrics::Goal;
-use prm_train::evaluate::Benchmark;
+use prm_train::eval::Benchmark;
 use prm_train::{Scorer, store_threshold};
 use serde_json::json;
 

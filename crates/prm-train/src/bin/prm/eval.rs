@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use prm_core::Threshold;
 use prm_data::metrics::{Goal, Report, Settings, read_scores};
 use prm_train::Scorer;
-use prm_train::evaluate::{Benchmark, Kind};
+use prm_train::eval::{Benchmark, Kind};
 use serde_json::json;
 
 use crate::flags::{DataFlags, ScorerFlags, refuse_if};

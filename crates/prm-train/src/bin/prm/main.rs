@@ -22,6 +22,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
+use prm_core::ModelError;
+use prm_train::Error;
 
 macro_rules! version {
     ($backends:literal) => {
@@ -71,6 +73,18 @@ fn print_completions(shell: Shell) -> anyhow::Result<()> {
     output::with_stdout(|out| Ok(out.write_all(&script)?))
 }
 
+/// The flags that get past an error of prm-core, which knows of none.
+fn advice(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(Error::Device(_)) => "; pass `--device cpu` to run without it".into(),
+        Some(Error::Model(ModelError::NoHead(name))) => format!(
+            "\n  train one with `prm train --recipe lca-lora.ron --backbone {name} --data FILE`; \
+             for a model that answers + or -, pass --layout math-shepherd or rlhflow"
+        ),
+        _ => String::new(),
+    }
+}
+
 fn main() -> ExitCode {
     prm_core::tune_process();
     let command = Command::parse();
@@ -99,8 +113,8 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    tracing::error!("{error}");
+    tracing::error!("{error}{}", advice(&error));
     let is_usage = error.is::<flags::IdleFlag>()
-        || matches!(error.downcast_ref(), Some(prm_train::Error::Override { .. }));
+        || matches!(error.downcast_ref(), Some(Error::Override { .. }));
     if is_usage { ExitCode::from(2) } else { ExitCode::FAILURE }
 }

@@ -6,19 +6,21 @@ mod queue;
 mod reward;
 mod routes;
 mod score;
+mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use prm_data::{ReadOptions, Splitter};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use prm_data::ReadOptions;
 use prm_train::Scorer;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
 use crate::flags::{CacheFlag, ScorerFlags, SplitFlags};
 use queue::Queue;
+use state::Server;
 
 const KEY: &str = "PRM_API_KEY";
 /// The most requests that are read or answered at once.
@@ -57,21 +59,6 @@ pub struct Args {
     cache: CacheFlag,
     #[command(flatten)]
     scoring: ScorerFlags,
-}
-
-/// What every route can reach.
-struct Server {
-    model: String,
-    scorer: Arc<Scorer>,
-    queue: Queue,
-    splitter: Splitter,
-    reading: ReadOptions,
-    step_tag: String,
-    floor: f64,
-    max_body: usize,
-    key: Option<String>,
-    requests: Semaphore,
-    metrics: PrometheusHandle,
 }
 
 impl Args {

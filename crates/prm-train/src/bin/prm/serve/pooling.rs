@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::{Refusal, json_reply};
-use super::routes::{Body, Shared};
+use super::state::{Body, Shared};
 
 #[derive(Deserialize)]
 pub struct Request {

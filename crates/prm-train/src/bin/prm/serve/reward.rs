@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::error::{Refusal, json_reply};
-use super::routes::{Body, Shared};
 use super::score::aggregated;
+use super::state::{Body, Shared};
 
 #[derive(Deserialize)]
 pub struct Request {

@@ -1,30 +1,26 @@
 //! The routes, and what every request goes through.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::Router;
-use axum::body::{Bytes, HttpBody};
-use axum::extract::{DefaultBodyLimit, FromRequest, MatchedPath, Request, State};
-use axum::http::{StatusCode, header};
+use axum::body::HttpBody;
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::http::header;
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use metrics::{counter, gauge, histogram};
-use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
 
 use super::error::{Refusal, json_reply};
-use super::{Server, pooling, reward, score};
+use super::state::{Server, Shared};
+use super::{pooling, reward, score};
 
-/// How long a body may take to arrive.
-const BODY_TIME: Duration = Duration::from_secs(30);
 /// How many requests one with the largest body counts as.
 const LARGEST_WEIGHT: f64 = 16.0;
 const PAGE_POLICY: &str =
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'";
-
-pub type Shared = State<Arc<Server>>;
 
 pub fn router(server: Arc<Server>) -> Router {
     let file = |kind, text: &'static str| {
@@ -82,21 +78,4 @@ async fn health(State(server): Shared) -> Response {
 async fn report_metrics(State(server): Shared) -> impl IntoResponse {
     gauge!("prm_queue_tokens").set(server.queue.tokens() as f64);
     server.metrics.render()
-}
-
-/// A JSON body, whatever content type it claims.
-pub struct Body<T>(pub T);
-
-impl<T: DeserializeOwned> FromRequest<Arc<Server>> for Body<T> {
-    type Rejection = Refusal;
-
-    async fn from_request(request: Request, server: &Arc<Server>) -> Result<Self, Refusal> {
-        let bytes = tokio::time::timeout(BODY_TIME, Bytes::from_request(request, server)).await;
-        let bytes = bytes.map_err(|_| Refusal::Slow)?.map_err(|cause| match cause.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => Refusal::TooLarge(server.max_body, "bytes"),
-            _ => Refusal::invalid(cause),
-        })?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        serde_json::from_slice(text).map(Self).map_err(Refusal::invalid)
-    }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::{Refusal, json_reply};
-use super::routes::{Body, Shared};
+use super::state::{Body, Shared};
 use crate::score::Line;
 
 #[derive(Deserialize)]

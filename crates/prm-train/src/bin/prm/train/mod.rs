@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use prm_train::recipe::Backbone;
-use prm_train::{Error, Membership, Recipe, RunRecord, Start, TrainOptions};
+use prm_train::{DistributedOptions, Error, Recipe, RunRecord, Start, TrainOptions};
 
 use crate::flags::{DataFlags, LayoutFlags, ModelFlags};
 use crate::output::{self, with_stdout};
@@ -105,7 +105,8 @@ impl Args {
     fn options(&self) -> anyhow::Result<TrainOptions> {
         let mut options = TrainOptions::default();
         options.start = if self.resume { Start::Resume } else { Start::Fresh };
-        (options.device, options.membership) = (self.model.device, Membership::from_environment()?);
+        (options.device, options.membership) =
+            (self.model.device, DistributedOptions::from_environment()?);
         if let Some(membership) = &mut options.membership {
             let is_named = self.out.is_some() || self.resumes_its_own_recipe();
             ensure!(is_named, "WORLD_SIZE is above 1, so the ranks need one folder\n  pass --out");

@@ -1,0 +1,124 @@
+//! Where a layer gets its parameters: from a file, or from a seed.
+
+use std::fmt::Display;
+
+use burn::module::{Param, ParamId};
+use burn::prelude::{Backend, Tensor, TensorData};
+use burn::tensor::DType;
+
+use crate::tensors::normal;
+use crate::{FusedOps, ModelError};
+
+/// Tensors by name, such as those of a file.
+pub trait StoredTensors {
+    /// A copy of a tensor, in the type that it is stored in.
+    fn tensor(&self, name: &str, shape: &[usize]) -> Result<TensorData, ModelError>;
+}
+
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    /// Matrices are converted to `dtype` if there is one.
+    Stored {
+        weights: &'a dyn StoredTensors,
+        dtype: Option<DType>,
+        is_int8: bool,
+    },
+    Random {
+        seed: u64,
+        deviation: f32,
+    },
+}
+
+/// The parameters under one path, such as `model.layers.3.`. They all start frozen.
+pub struct Source<'a, B: Backend> {
+    origin: Origin<'a>,
+    path: String,
+    device: &'a B::Device,
+}
+
+impl<'a, B: FusedOps> Source<'a, B> {
+    pub fn stored(
+        weights: &'a dyn StoredTensors,
+        prefix: &str,
+        dtype: Option<DType>,
+        device: &'a B::Device,
+    ) -> Self {
+        let origin = Origin::Stored { weights, dtype, is_int8: false };
+        Self { origin, path: prefix.to_owned(), device }
+    }
+
+    /// Asks for a decoder's layers to be quantised, or not.
+    pub fn in_int8(mut self, wanted: bool) -> Self {
+        if let Origin::Stored { is_int8, .. } = &mut self.origin {
+            *is_int8 = wanted;
+        }
+        self
+    }
+
+    pub fn is_int8(&self) -> bool {
+        matches!(self.origin, Origin::Stored { is_int8: true, .. })
+    }
+
+    pub fn is_stored(&self) -> bool {
+        matches!(self.origin, Origin::Stored { .. })
+    }
+
+    pub fn random(seed: u64, device: &'a B::Device) -> Self {
+        Self { origin: Origin::Random { seed, deviation: 0.0 }, path: String::new(), device }
+    }
+
+    /// The type for activations: on a GPU, that of the matrices.
+    pub fn precision(&self) -> DType {
+        match self.origin {
+            Origin::Stored { dtype: Some(dtype), .. } if !B::IS_CPU => dtype,
+            _ => DType::F32,
+        }
+    }
+
+    pub fn at(&self, name: impl Display) -> Self {
+        Self { path: format!("{}{name}.", self.path), ..*self }
+    }
+
+    /// Sets the standard deviation of random matrices.
+    pub fn with_deviation(&self, deviation: f32) -> Self {
+        let origin = match self.origin {
+            Origin::Random { seed, .. } => Origin::Random { seed, deviation },
+            stored @ Origin::Stored { .. } => stored,
+        };
+        Self { origin, path: self.path.clone(), device: self.device }
+    }
+
+    pub fn matrix(&self, name: &str, shape: [usize; 2]) -> Result<Param<Tensor<B, 2>>, ModelError> {
+        let name = format!("{}{name}", self.path);
+        Ok(self.parameter(match self.origin {
+            Origin::Stored { weights, dtype, .. } => {
+                let data = weights.tensor(&name, &shape)?;
+                let dtype = dtype.unwrap_or(data.dtype);
+                data.convert_dtype(dtype)
+            }
+            Origin::Random { seed, deviation } => {
+                TensorData::new(normal(shape[0] * shape[1], deviation, seed, &name), shape)
+            }
+        }))
+    }
+
+    /// A vector in `f32`, which holds `fresh` throughout unless it is stored.
+    pub fn vector(
+        &self,
+        name: &str,
+        len: usize,
+        fresh: f32,
+    ) -> Result<Param<Tensor<B, 1>>, ModelError> {
+        Ok(self.parameter(match self.origin {
+            Origin::Stored { weights, .. } => {
+                weights.tensor(&format!("{}{name}", self.path), &[len])?.convert_dtype(DType::F32)
+            }
+            Origin::Random { .. } => TensorData::new(vec![fresh; len], [len]),
+        }))
+    }
+
+    fn parameter<const D: usize>(&self, data: TensorData) -> Param<Tensor<B, D>> {
+        let dtype = data.dtype;
+        Param::initialized(ParamId::new(), Tensor::from_data(data, (self.device, dtype)))
+    }
+}

@@ -1,0 +1,112 @@
+//! From the decoder's hidden states to one vector for each step.
+
+use std::collections::HashMap;
+
+use burn::prelude::{Backend, Tensor};
+use burn::tensor::IndexingUpdateOp;
+use serde::{Deserialize, Serialize};
+
+use crate::tensors::{from_values, indices, select_rows};
+use crate::{Forest, Sequence};
+
+/// What the head reads of each step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum StepVector {
+    /// The hidden state at its last token.
+    #[default]
+    Last,
+    /// That, followed by the mean of the hidden states of all its tokens. A frozen decoder was never
+    /// taught to carry a step's mistake to its end, and the mean sees it where it is made.
+    LastAndMean,
+}
+
+/// The tokens of each distinct step in a forest. It is empty if no means are wanted.
+#[derive(Default)]
+pub(crate) struct Spans {
+    /// The tokens of one span after another, and the span of each.
+    tokens: Vec<usize>,
+    owners: Vec<usize>,
+    /// One over each span's length.
+    shares: Vec<f32>,
+    /// The last token and the span of each read.
+    lasts: Vec<usize>,
+    of_reads: Vec<usize>,
+}
+
+impl StepVector {
+    /// The size of a step vector, from that of a hidden state.
+    pub(crate) fn width(self, hidden: usize) -> usize {
+        match self {
+            Self::Last => hidden,
+            Self::LastAndMean => 2 * hidden,
+        }
+    }
+
+    /// The forest to run, and what turns its output into step vectors.
+    pub(crate) fn plan(self, sequences: &[&Sequence]) -> (Forest, Spans) {
+        let (mut forest, mut spans) = (Forest::new(sequences), Spans::default());
+        if self == Self::Last {
+            return (forest, spans);
+        }
+        let every_token = (0..forest.tokens()).collect();
+        spans.lasts = std::mem::replace(&mut forest.reads, every_token);
+        let lengths = sequences.iter().flat_map(|sequence| {
+            let starts = [0].into_iter().chain(sequence.reads().iter().map(|read| read + 1));
+            sequence
+                .reads()
+                .iter()
+                .zip(starts)
+                .map(|(read, start)| (read + 1).saturating_sub(start))
+        });
+        let mut known = HashMap::new();
+        for (&last, length) in spans.lasts.iter().zip(lengths.map(|length| length.max(1))) {
+            let span = *known.entry((last, length)).or_insert(spans.shares.len());
+            if span == spans.shares.len() {
+                let upwards = std::iter::successors(Some(last), |&it| forest.mask.parent(it));
+                spans.tokens.extend(upwards.take(length));
+                spans.owners.resize(spans.tokens.len(), span);
+                spans.shares.push(1.0 / length as f32);
+            }
+            spans.of_reads.push(span);
+        }
+        (forest, spans)
+    }
+}
+
+impl Spans {
+    /// From the output for the planned forest to `[reads, width]`.
+    pub fn pool<B: Backend>(&self, states: Tensor<B, 2>) -> Tensor<B, 2> {
+        if self.lasts.is_empty() {
+            return states;
+        }
+        let (device, count) = (&states.device(), self.shares.len());
+        let sums = Tensor::zeros([count, states.dims()[1]], device).select_assign(
+            0,
+            indices(&self.owners, device),
+            select_rows(states.clone(), &self.tokens),
+            IndexingUpdateOp::Add,
+        );
+        let means = sums * from_values(self.shares.clone(), [count, 1], device);
+        Tensor::cat(vec![select_rows(states, &self.lasts), select_rows(means, &self.of_reads)], 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::backend::Flex;
+
+    use super::*;
+    use crate::tensors::to_values;
+
+    /// Each token's state is its id. The two share three tokens, but end their steps apart.
+    #[test]
+    fn a_step_is_its_last_state_and_the_mean_of_its_own_tokens() {
+        let first = Sequence { ids: vec![1, 3, 8, 2, 4], reads: vec![1, 2, 4] };
+        let second = Sequence { ids: vec![1, 3, 8, 10], reads: vec![1, 3] };
+        let (forest, spans) = StepVector::LastAndMean.plan(&[&first, &second]);
+        let states = forest.reads.iter().map(|&token| forest.ids[token] as f32).collect();
+        let vectors = spans.pool(from_values::<Flex, 2>(states, [6, 1], &Default::default()));
+        assert_eq!(to_values(vectors), [3., 2., 8., 8., 4., 3., 3., 2., 10., 9.]);
+    }
+}

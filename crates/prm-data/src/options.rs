@@ -1,0 +1,158 @@
+//! The settings and limits of reading.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DataError, Splitter, unescape};
+
+/// The most text that one row may hold.
+pub const MAX_ROW_BYTES: usize = 32 << 20;
+/// The deepest that lists and objects may nest in a row.
+pub const MAX_NESTING: usize = 64;
+/// The most steps that one solution may have.
+pub const MAX_STEPS: usize = 10_000;
+
+/// How to read a data set. The default suits every public set as it is published.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The layout; if `None`, it is recognised from the fields.
+    pub format: Option<Format>,
+    /// For a field of ours, the dotted path at which the rows hold it.
+    pub columns: BTreeMap<String, String>,
+    /// How text is cut into steps. By default at blank lines, or as the model in use says.
+    pub split: Option<Splitter>,
+    /// What separates steps in text, in place of `split`. `\n` and `\t` may be spelt out.
+    pub split_on: Option<String>,
+    /// Whether to drop and count bad rows, where the default is to fail.
+    pub skip_invalid: bool,
+    /// A problem set from which to take gold answers.
+    pub answers: Option<PathBuf>,
+    /// What PRM800K's rating 0 means.
+    pub neutral: Neutral,
+    /// What becomes of a sample that was cut at the token limit.
+    pub truncated: Truncated,
+    /// Whether each rated alternative to a PRM800K step gives a solution too.
+    pub siblings: bool,
+}
+
+impl ReadOptions {
+    /// The splitter that `split` or `split_on` asks for, if either does.
+    pub fn splitter(&self) -> Result<Option<Splitter>, DataError> {
+        let on = self.split_on.as_deref().map(|text| Splitter::On(unescape(text)));
+        let fault = |message: &str| Err(DataError::Setting(message.into()));
+        match (self.split.clone(), on) {
+            (Some(_), Some(_)) => fault("both `split` and `split_on` are set\n  leave one out"),
+            (split, on) => match split.or(on) {
+                Some(Splitter::On(separator)) if separator.is_empty() => {
+                    fault("the step separator is empty\n  leave --split-on out for blank lines")
+                }
+                splitter => Ok(splitter),
+            },
+        }
+    }
+
+    /// With a model's splitter, unless these options ask for one.
+    pub fn or_split(mut self, of_model: Option<Splitter>) -> Self {
+        self.split = self.split.or(of_model.filter(|_| self.split_on.is_none()));
+        self
+    }
+}
+
+/// Declares an enum whose variants have names for the command line.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $enum:ident { $($(#[$doc:meta])* $variant:ident = $name:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $enum { $($(#[$doc])* $variant,)* }
+
+        impl $enum {
+            /// The names that [`FromStr`] takes and [`Display`](fmt::Display) gives.
+            pub const NAMES: &[&str] = &[$($name),*];
+        }
+
+        impl fmt::Display for $enum {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.pad(Self::NAMES[*self as usize])
+            }
+        }
+
+        impl FromStr for $enum {
+            type Err = DataError;
+
+            fn from_str(name: &str) -> Result<Self, DataError> {
+                match name.to_lowercase().replace('_', "-").as_str() {
+                    $($name => Ok(Self::$variant),)*
+                    _ => Err(DataError::Setting(
+                        format!("`{name}` is not one of: {}", Self::NAMES.join(", ")),
+                    )),
+                }
+            }
+        }
+    };
+}
+
+named_enum! {
+    /// The fields that a data set's rows have, whatever kind of file holds them.
+    Format {
+        /// `problem`, and `steps` or `solution`.
+        Solutions = "solutions",
+        /// `problem`, `prefix`, `chosen` and `rejected`.
+        Pairs = "pairs",
+        /// `problem` and `completions`.
+        Pools = "pools",
+        /// A solution with `cuts`.
+        Gains = "gains",
+        /// Problems and gold answers, with no samples.
+        Problems = "problems",
+        /// Math-Shepherd's `input` and `label`.
+        MathShepherd = "math-shepherd",
+        /// PRM800K's raw files, of either phase.
+        Prm800k = "prm800k",
+        /// ProcessBench.
+        ProcessBench = "processbench",
+        /// PRMBench.
+        PrmBench = "prmbench",
+        /// TRL's `prompt`, `completions` and `labels`.
+        TrlStepwise = "trl-stepwise",
+        /// TRL's `prompt`, `chosen` and `rejected`.
+        TrlPreference = "trl-preference",
+        /// TRL's `prompt`, `completion` and `label`.
+        TrlUnpaired = "trl-unpaired",
+        /// vLLM's `RequestOutput`: `prompt` and `outputs`.
+        Vllm = "vllm",
+        /// The output of OpenAI's Batch API or of `vllm run-batch`.
+        OpenAiBatch = "openai-batch",
+    }
+}
+
+named_enum! {
+    /// The label for a step that PRM800K rates 0: not wrong, but no progress.
+    #[derive(Default)]
+    Neutral {
+        /// A good step, as in OpenAI's scoring.
+        #[default]
+        Good = "good",
+        /// A bad step, as in TRL's converter.
+        Bad = "bad",
+        /// No label.
+        Unlabelled = "unlabelled",
+    }
+}
+
+named_enum! {
+    /// What becomes of a sample that was cut at the token limit.
+    #[derive(Default)]
+    Truncated {
+        /// It is dropped and counted.
+        #[default]
+        Drop = "drop",
+        /// It is kept, with a wrong outcome.
+        Wrong = "wrong",
+    }
+}

@@ -1,0 +1,64 @@
+//! Problems to label, search or train a policy on, with any solutions that come with them.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use prm_data::internal::is_gold;
+use prm_data::{Grading, Problem, ReadOptions, Solution};
+
+use super::read::{Rows, read};
+use crate::Error;
+
+/// A problem, and the solutions that were given for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Question {
+    /// The problem.
+    pub problem: Problem,
+    /// There may be none.
+    pub solutions: Vec<Solution>,
+}
+
+impl Question {
+    /// Reads problem sets and solutions. Rows with one statement and gold answer become one question.
+    pub fn read(paths: &[impl AsRef<Path>], options: &ReadOptions) -> Result<Vec<Self>, Error> {
+        Ok(Self::group(read(paths, options, Rows::Problems, Grading::Off)?.solutions))
+    }
+
+    /// A row with no steps is a bare problem.
+    pub(crate) fn group(rows: Vec<Solution>) -> Vec<Self> {
+        let (mut questions, mut places) = (Vec::<Self>::new(), HashMap::new());
+        for row in rows {
+            let key = (row.problem.clone(), row.answer.clone());
+            let place = *places.entry(key).or_insert_with_key(|(problem, answer)| {
+                let mut problem = Problem::new(problem, answer.clone());
+                problem.id.clone_from(&row.id);
+                questions.push(Self { problem, solutions: vec![] });
+                questions.len() - 1
+            });
+            questions[place].solutions.extend((!row.steps.is_empty()).then_some(row));
+        }
+        questions
+    }
+
+    /// Leaves out, with a warning, those by whose gold answer no solution could be right.
+    pub(crate) fn with_gold(mut questions: Vec<Self>) -> Result<Vec<Self>, Error> {
+        let total = questions.len();
+        questions.retain(|question| has_gold(&question.problem));
+        if questions.is_empty() && total > 0 {
+            return Err(Error::Unusable(format!(
+                "none of the {total} problems has a gold answer to judge rollouts by\n  \
+                 add `answer` to the rows, or pass --answers"
+            )));
+        }
+        if questions.len() < total {
+            let dropped = total - questions.len();
+            tracing::warn!("left out {dropped} of {total} problems for lack of a gold answer");
+        }
+        Ok(questions)
+    }
+}
+
+pub fn has_gold(problem: &Problem) -> bool {
+    problem.answer.as_deref().is_some_and(is_gold)
+}

@@ -1,0 +1,209 @@
+//! Benchmarks: labelled solutions, the figures that scores reach on them, and thresholds.
+
+mod validation;
+
+use std::path::{Path, PathBuf};
+
+use prm_core::Threshold;
+use prm_data::metrics::MetricError::{NoFirstError, NoOutcome, NoStepLabels};
+use prm_data::metrics::{self, Aggregate, Goal, Report, Scores, Settings};
+use prm_data::{Grading, Pair, Place, ReadOptions, Reader, Solution, Verdict, grade};
+use xxhash_rust::xxh3::xxh3_128;
+
+pub use validation::Supervision;
+pub(crate) use validation::{Figures, Validation};
+
+use crate::data::{count_undecided_as_wrong, warn_of};
+use crate::{Error, Observer, Scored, Scorer, StepScores, locate_data};
+
+/// How many solutions are tokenised at once.
+const WINDOW: usize = 4096;
+
+/// A way to judge scores. docs/evaluation.md defines each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Kind {
+    /// Is the first wrong step found? ProcessBench's protocol
+    FirstError,
+    /// Do right solutions outscore wrong ones?
+    Outcome,
+    /// Is each step judged rightly? PRMBench's protocol
+    Steps,
+    /// Does the better side of a pair score higher?
+    Pairs,
+    /// Does picking by score raise accuracy?
+    BestOfN,
+}
+
+/// Labelled solutions to evaluate on.
+#[derive(Clone, Debug, Default)]
+pub struct Benchmark {
+    solutions: Vec<Solution>,
+    /// The target of each row that was a pair.
+    targets: Vec<f32>,
+    /// Where each solution was read, if from a file.
+    places: Vec<Place>,
+}
+
+impl Benchmark {
+    /// Reads the solutions in the order that `prm data convert --to solutions` prints them.
+    ///
+    /// Of several paths, each is a subset named for its file, unless its rows name their own.
+    pub fn read(paths: &[PathBuf], options: &ReadOptions) -> Result<Self, Error> {
+        let mut benchmark = Self::default();
+        for path in paths {
+            let first = benchmark.solutions.len();
+            let mut reader = Reader::open(&locate_data(path)?, options)?.solutions(Grading::Keep);
+            while let Some(solution) = reader.next() {
+                benchmark.solutions.push(solution?);
+                benchmark.places.push(reader.place());
+            }
+            benchmark.targets.extend(reader.pair_targets());
+            warn_of(path, reader.tally());
+            count_undecided_as_wrong(path, &mut benchmark.solutions[first..]);
+            if paths.len() > 1 {
+                let stem = path.file_prefix().unwrap_or_default();
+                let is_unique =
+                    paths.iter().filter(|other| other.file_prefix() == Some(stem)).count() == 1;
+                let name = if is_unique { stem } else { path.as_os_str() }.to_string_lossy();
+                for solution in &mut benchmark.solutions[first..] {
+                    solution.subset.get_or_insert_with(|| name.clone().into_owned());
+                }
+            }
+        }
+        Ok(benchmark)
+    }
+
+    /// Solutions from memory. Those with a gold answer and no outcome are graded, as in a file.
+    pub fn from_solutions(mut solutions: Vec<Solution>) -> Self {
+        for solution in solutions.iter_mut().filter(|it| it.correct.is_none()) {
+            let verdict = solution.answer.as_ref().map(|gold| grade(&solution.answer_text(), gold));
+            solution.correct =
+                verdict.filter(|&it| it != Verdict::Undecided).map(|it| it == Verdict::Correct);
+        }
+        count_undecided_as_wrong(Path::new("the benchmark"), &mut solutions);
+        Self::of_solutions(solutions)
+    }
+
+    fn of_solutions(solutions: Vec<Solution>) -> Self {
+        Self { solutions, ..Self::default() }
+    }
+
+    /// Pairs from memory.
+    pub fn from_pairs(pairs: &[Pair]) -> Self {
+        let solutions = pairs.iter().flat_map(Pair::to_solutions).collect();
+        Self {
+            solutions,
+            targets: pairs.iter().map(|pair| pair.target).collect(),
+            places: Vec::new(),
+        }
+    }
+
+    /// The solutions; a pair is its chosen side, then its rejected.
+    pub fn solutions(&self) -> &[Solution] {
+        &self.solutions
+    }
+
+    /// Scores every solution, and warns of those that could not be.
+    pub fn score(
+        &self,
+        scorer: &Scorer,
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Scores>, Error> {
+        let mut scored: Vec<Scored> = Vec::new();
+        observer.during("scoring", 0..self.solutions.len(), |observer| {
+            self.solutions.chunks(WINDOW).try_for_each(|window| {
+                scorer.score(window, observer).map(|more| scored.extend(more))
+            })
+        })?;
+        let mut failures = scored.iter().filter_map(|scored| scored.as_ref().err());
+        if let Some(first) = failures.next() {
+            tracing::warn!(
+                "{} solutions have no scores and count as misses; the first: {first}",
+                failures.count() + 1
+            );
+        }
+        let of = |it: StepScores| {
+            if it.step_scores.is_empty() { vec![it.score] } else { it.step_scores }
+        };
+        Ok(scored.into_iter().map(|scored| scored.ok().map(of)).collect())
+    }
+
+    /// Fails if the labels that `kind` needs are missing, so that nobody waits for scores in vain.
+    pub fn check(&self, kind: Kind) -> Result<(), Error> {
+        let mut settings = Settings::default();
+        settings.resamples = 0;
+        match self.report(kind, &vec![None; self.solutions.len()], &settings) {
+            Err(Error::Metric(
+                cause @ (NoOutcome { solution }
+                | NoFirstError { solution }
+                | NoStepLabels { solution }),
+            )) if solution < self.places.len() => {
+                Err(Error::Unusable(format!("{}: {cause}", self.places[solution])))
+            }
+            result => result.map(drop),
+        }
+    }
+
+    /// The figures that these scores, one for each solution, reach.
+    pub fn report(
+        &self,
+        kind: Kind,
+        scores: &[Scores],
+        settings: &Settings,
+    ) -> Result<Report, Error> {
+        let solutions = &self.solutions;
+        Ok(match kind {
+            Kind::FirstError => metrics::first_error(solutions, scores, settings),
+            Kind::Outcome => metrics::outcome(solutions, scores, settings),
+            Kind::Steps => metrics::steps(solutions, scores, settings),
+            Kind::BestOfN => metrics::best_of_n(solutions, scores, settings),
+            Kind::Pairs if 2 * self.targets.len() != solutions.len() => {
+                return Err(Error::Unusable(
+                    "the data has rows that are not pairs\n  make pairs with `prm data convert --to pairs`".into(),
+                ));
+            }
+            Kind::Pairs => metrics::pairs(solutions, scores, &self.targets, settings),
+        }?)
+    }
+
+    /// The threshold that meets `goal` on this data, which `name` describes.
+    pub fn calibrate(
+        &self,
+        scores: &[Scores],
+        goal: Goal,
+        aggregate: Aggregate,
+        name: &str,
+    ) -> Result<Threshold, Error> {
+        let calibration = metrics::calibrate(&self.solutions, scores, goal, aggregate)?;
+        let method = format!("chosen on {name}. {}", calibration.method);
+        let mut threshold = Threshold::given(calibration.threshold);
+        (threshold.method, threshold.data) = (method, Some(self.fingerprint()));
+        Ok(threshold)
+    }
+
+    /// Whether the threshold was chosen on these very solutions, which flatters their figures.
+    #[doc(hidden)]
+    pub fn chose(&self, threshold: &Threshold) -> bool {
+        threshold.data.as_ref().is_some_and(|data| *data == self.fingerprint())
+    }
+
+    /// The same solutions, with outcomes as their only labels.
+    pub(crate) fn without_step_labels(&self) -> Self {
+        let strip = |solution: &Solution| {
+            let mut bare = solution.clone();
+            (bare.correct, bare.labels) = (solution.outcome(), None);
+            bare
+        };
+        Self::of_solutions(self.solutions.iter().map(strip).collect())
+    }
+
+    /// Depends on the solutions' text, and not on their order.
+    pub(crate) fn fingerprint(&self) -> String {
+        let hash = |solution: &Solution| {
+            xxh3_128(format!("{:?}", (&solution.problem, &solution.steps)).as_bytes())
+        };
+        format!("{:032x}", self.solutions.iter().map(hash).fold(0, u128::wrapping_add))
+    }
+}

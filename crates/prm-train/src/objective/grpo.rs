@@ -1,0 +1,74 @@
+//! GRPO's settings. `tasks::grpo` runs it.
+
+use prm_data::credit::Credit;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::error::{require, require_count};
+use crate::policy::Sampling;
+
+/// Group relative policy optimisation, with an advantage for each step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Grpo {
+    /// The samples for each problem: the key `num_generations`.
+    #[serde(rename = "num_generations", alias = "group")]
+    #[doc(alias = "num_generations")]
+    pub group: usize,
+    /// The updates that learn from one round of samples: the key `num_iterations`. With 1, the clip
+    /// never acts.
+    #[serde(rename = "num_iterations", alias = "reuse")]
+    #[doc(alias = "num_iterations")]
+    pub reuse: usize,
+    /// How far a token's probability ratio may move from 1 and still be rewarded.
+    pub clip: f32,
+    /// The weight of the KL divergence from the first policy.
+    pub kl_weight: f32,
+    /// The weight of the outcome's advantage.
+    pub outcome_weight: f64,
+    /// The reward model that scores the steps: a folder, a Hub id or a stage.
+    pub reward_model: Option<String>,
+    /// The weight of its advantages.
+    pub step_weight: f64,
+    /// How its logits become advantages.
+    pub credit: Credit,
+}
+
+impl Default for Grpo {
+    fn default() -> Self {
+        Self {
+            group: 8,
+            reuse: 1,
+            clip: 0.2,
+            kl_weight: 0.04,
+            outcome_weight: 1.0,
+            reward_model: None,
+            step_weight: 1.0,
+            credit: Credit::default(),
+        }
+    }
+}
+
+impl Grpo {
+    pub(crate) fn validate(&self, sampling: &Sampling) -> Result<(), Error> {
+        require(self.group > 1, "objective.num_generations", "2 or more")?;
+        require_count(self.group, "objective.num_generations")?;
+        require_count(self.reuse, "objective.num_iterations")?;
+        require(sampling.temperature > 0.0, "sampling.temperature", "above 0 for GRPO")?;
+        for (key, value) in [
+            ("objective.clip", self.clip.into()),
+            ("objective.kl_weight", self.kl_weight.into()),
+            ("objective.outcome_weight", self.outcome_weight),
+            ("objective.step_weight", self.step_weight),
+        ] {
+            require(value >= 0.0 && value.is_finite(), key, "0 or more")?;
+        }
+        let has_steps = self.reward_model.is_some() && self.step_weight > 0.0;
+        require(
+            self.outcome_weight > 0.0 || has_steps,
+            "objective.outcome_weight",
+            "above 0 unless a reward model has some weight",
+        )
+    }
+}

@@ -1,0 +1,174 @@
+//! A run's folder. docs/formats.md describes what is in it.
+
+use std::path::{Path, PathBuf};
+
+use super::origin::{ORIGIN, Origin};
+use super::{ScoredSolution, Summary};
+use crate::distributed::ProcessGroup;
+use crate::recipe::{Backbone, Stage};
+use crate::storage::{
+    MODEL, RECIPE, SUMMARY, VALIDATION, is_partial, json_line, lock, read_versioned, write_file,
+    write_lines,
+};
+use crate::{Error, Recipe, Start};
+
+const LOCK: &str = ".lock";
+
+/// A run's folder. Once it is open, no other process can use it while this lives.
+pub struct RunFolder {
+    path: PathBuf,
+    recipe: Recipe,
+    start: Start,
+    lock: Option<fs_err::File>,
+    /// Another rank writes it, and this one only reads.
+    pub is_followed: bool,
+}
+
+impl RunFolder {
+    /// Fails if the run could not start in `path`, and writes nothing.
+    pub fn new(
+        path: &Path,
+        recipe: &Recipe,
+        start: Start,
+        ranks: &ProcessGroup,
+    ) -> Result<Self, Error> {
+        let (path, recipe, is_followed) = (path.to_owned(), recipe.clone(), !ranks.is_main());
+        // By the time that a follower looks, rank 0 has begun.
+        let start = if is_followed { Start::Resume } else { start };
+        let folder = Self { path, recipe, start, lock: None, is_followed };
+        if is_followed { Ok(folder) } else { folder.check().map(|()| folder) }
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        let (path, recipe, start) = (&self.path, &self.recipe, self.start);
+        if start == Start::Resume && path.join(RECIPE).exists() {
+            let earlier = Recipe::load(&path.join(RECIPE))?;
+            return match decisive(recipe).change_from(&decisive(&earlier)) {
+                None => Ok(()),
+                Some(change) => Err(Error::run(
+                    path,
+                    format!(
+                        "the recipe has changed: {change}\n  resume with the run's own {RECIPE}, or choose another --out"
+                    ),
+                )),
+            };
+        }
+        let is_ours = |name: &std::ffi::OsStr| name == LOCK || is_partial(name);
+        if path.exists()
+            && fs_err::read_dir(path)?.flatten().any(|entry| !is_ours(&entry.file_name()))
+        {
+            return Err(Error::run(
+                path,
+                "is not empty, and a run never overwrites\n  choose another --out, or pass --resume to go on with a run",
+            ));
+        }
+        Ok(())
+    }
+
+    fn open(&mut self) -> Result<(), Error> {
+        if self.is_followed {
+            let cause =
+                "does not hold rank 0's run\n  give every rank the same --out, on a shared disk";
+            let is_shared = self.join(RECIPE).exists();
+            return if is_shared { self.check() } else { Err(Error::run(&self.path, cause)) };
+        }
+        if self.lock.is_none() {
+            fs_err::create_dir_all(&self.path)?;
+            let file = fs_err::File::create(self.join(LOCK))?;
+            lock(&file, &self.path)?;
+            self.check()?;
+            self.lock = Some(file);
+        }
+        Ok(())
+    }
+
+    /// The place of a stage's output, which has the recipe beside it from now on.
+    pub fn stage(&mut self, name: &str) -> Result<PathBuf, Error> {
+        self.open()?;
+        if !self.join(RECIPE).exists() {
+            write_file(&self.join(RECIPE), self.recipe.to_ron()?.as_bytes())?;
+        }
+        Ok(std::path::absolute(self.join("stages").join(name))?)
+    }
+
+    /// Takes the folder for a run from `origin`. A refused resume changes nothing.
+    pub fn claim(&mut self, origin: &Origin) -> Result<(), Error> {
+        self.open()?;
+        let (path, recipe) = (&self.path, &self.recipe);
+        if path.join(ORIGIN).exists()
+            && let Some(part) =
+                origin.change_from(&read_versioned(&path.join(ORIGIN), Summary::VERSION)?)
+        {
+            let cause = format!(
+                "the {part} has changed since this run began\n  restore it, or choose another --out"
+            );
+            return Err(Error::run(path, cause));
+        }
+        if self.is_followed {
+            return Ok(());
+        }
+        write_file(&path.join(RECIPE), recipe.to_ron()?.as_bytes())?;
+        write_file(&path.join(ORIGIN), &json_line(origin)?)
+    }
+
+    /// Writes the last files. The summary marks the run as finished.
+    pub fn finish(
+        &self,
+        summary: Summary,
+        validation: impl Iterator<Item = ScoredSolution>,
+    ) -> Result<Summary, Error> {
+        write_lines(&self.join(VALIDATION), validation)?;
+        write_file(&self.join(SUMMARY), format!("{:#}\n", serde_json::json!(summary)).as_bytes())?;
+        Ok(summary)
+    }
+
+    /// Claims the folder, and gives the summary of a run that has already ended at `update` or
+    /// later. One that ended earlier is about to go on, so its summary is removed.
+    pub fn begin(&mut self, origin: &Origin, update: usize) -> Result<Option<Summary>, Error> {
+        self.claim(origin)?;
+        let path = self.join(SUMMARY);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let summary: Summary = read_versioned(&path, Summary::VERSION)?;
+        if summary.updates >= update && self.join(MODEL).exists() {
+            tracing::info!("this run has already ended, after update {}", summary.updates);
+            return Ok(Some(summary));
+        }
+        if !self.is_followed {
+            fs_err::remove_file(path)?;
+        }
+        Ok(None)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.path.join(name)
+    }
+}
+
+/// The recipe without the keys that may change on a resume.
+fn decisive(recipe: &Recipe) -> Recipe {
+    let mut recipe = recipe.clone();
+    recipe.sampling = serde_json::from_value(recipe.sampling.decisive()).unwrap_or_default();
+    let of_stages = recipe.stages.iter_mut().filter_map(|stage| match stage {
+        Stage::WarmUp { training, .. } | Stage::Train { training, .. } => Some(training),
+        Stage::Label { .. } => None,
+    });
+    for training in of_stages.chain([&mut recipe.training]) {
+        (training.max_updates, training.eval_every) = (None, None);
+        (training.checkpoint_every, training.micro_batch_tokens) = (0, 0);
+        training.activations = Default::default();
+    }
+    recipe.model.cache_layers.clear();
+    recipe.data.train.clear();
+    recipe.data.exclude.clear();
+    (recipe.data.eval, recipe.data.read.answers) = (None, None);
+    if let Backbone::Pretrained(name) = &mut recipe.model.backbone {
+        name.clear();
+    }
+    recipe
+}

@@ -1,0 +1,181 @@
+//! The run of a reward model.
+
+use burn::module::AutodiffModule;
+use prm_core::internal::{LoadOptions, RewardModel};
+use prm_core::{FusedOps, TrainingOps};
+use prm_data::internal::unescape;
+use serde_json::json;
+
+use super::{Origin, Run, RunFolder};
+use crate::data::Corpus;
+use crate::eval::Validation;
+use crate::objective::{Loss, Plan};
+use crate::recipe::{Backbone, Stage, Tuning};
+use crate::storage::{self, fingerprint, write_folder};
+use crate::tasks::RewardTask;
+use crate::trainer::{Task, Trainer};
+use crate::{Error, Recipe, ScoredSolution, Start, Summary, locate_model};
+
+impl Run<'_> {
+    pub(super) fn train_reward_model<B: TrainingOps>(
+        mut self,
+        corpus: Corpus,
+        device: &B::Device,
+    ) -> Result<Summary, Error> {
+        let recipe = &self.recipe.clone();
+        let custom = self.custom.downcast_ref::<Box<dyn Loss<B>>>().map(Box::as_ref);
+        let objective = recipe.objective.loss().or(custom).ok_or_else(|| {
+            Error::Recipe("a Custom objective needs the program that defines it".into())
+        })?;
+        let mut model = first_model::<B>(recipe, &recipe.model.backbone, objective, device)?;
+        let for_warm_ups = recipe.stages.iter().any(Stage::is_warm_up).then(|| corpus.clone());
+        let Corpus { mut train, mut validation, calibration } = corpus;
+        for data in [&mut train, &mut validation] {
+            objective.derive(data, model.tokenizer(), recipe.seed)?;
+        }
+        let examples = objective.examples(train, recipe.seed)?;
+        let validation = Validation::new(validation, objective.supervision());
+        check(recipe, &model, &validation)?;
+        let mut origin = Origin::new(
+            [fingerprint(&examples), validation.benchmark().fingerprint()],
+            [model.decoder_fingerprint(), model.tokenizer_fingerprint()],
+        );
+        origin.validation_labels = Some(validation.labelled_fingerprint());
+
+        let mut backbone = recipe.model.backbone.clone();
+        if let Some(corpus) = for_warm_ups {
+            drop(model);
+            self.ranks.main_process_first(|| self.folder.claim(&origin))?;
+            backbone = self.warm_up::<B>(&corpus, device)?;
+            model = first_model(recipe, &backbone, objective, device)?;
+        }
+        // It shares the frozen weights. If they all train, it is loaded again at the end instead.
+        let first = (recipe.model.tuning != Tuning::Full).then(|| model.clone());
+        let (task, trained) = RewardTask::new(recipe, objective, model, (&examples, &validation))?;
+        let mut trainer = Trainer::new(recipe, self.ranks, task, trained);
+        // The folder is made as late as can be, so that a mistake in the command leaves none behind.
+        let Self { mut folder, ranks, observer, .. } = self;
+        if let Some(summary) =
+            ranks.main_process_first(|| folder.begin(&origin, trainer.last_update()))?
+        {
+            return Ok(summary);
+        }
+        let (solutions, planned) =
+            (validation.benchmark().solutions(), trainer.task.planned_updates());
+        let (count, held_out) = (examples.len(), solutions.len());
+        tracing::info!("{count} examples, {planned} updates, {held_out} validation solutions");
+        // A rank cannot tell ahead which examples it will be dealt.
+        if ranks.world_size == 1 {
+            trainer.task.fill_cache(&trainer.model.model, trainer.last_update(), observer)?;
+        }
+        trainer.run(folder.path(), observer)?;
+        let summary = Summary::of(&trainer.state, planned, count);
+        if !ranks.is_main() {
+            return Ok(summary);
+        }
+
+        let (mut model, scorer) =
+            (trainer.model.model.valid(), trainer.task.scorer(&trainer.model.model)?);
+        let scored = validation.score(&scorer, observer)?;
+        if let Some(goal) = recipe.calibrate {
+            let judged = (&scorer, &scored);
+            model.set_threshold(validation.calibrate(goal, calibration, judged, observer)?);
+        }
+        write_folder(&folder.join(storage::MODEL), |folder| Ok(model.save(folder)?))?;
+        let mut settings = scorer.settings();
+        settings.threshold = model.threshold().value;
+
+        // Measured last, so that nothing stands between the launch and the first update.
+        let (threshold, task) = (model.threshold().clone(), trainer.into_task());
+        drop((model, scorer));
+        let first = first.map_or_else(|| first_model(recipe, &backbone, objective, device), Ok)?;
+        let first = task.scorer(&first)?;
+        let summary = Summary {
+            threshold_chosen_on_validation: validation.benchmark().chose(&threshold),
+            threshold: Some(threshold),
+            before: validation.figures(&validation.score(&first, observer)?, &first.settings()),
+            after: validation.figures(&scored, &settings),
+            ..summary
+        };
+        let scored = solutions.iter().cloned().zip(scored.solutions);
+        folder.finish(summary, scored.map(|(solution, scores)| ScoredSolution { solution, scores }))
+    }
+
+    /// Runs the warm-ups, each in a folder of its own, and gives the last one's model.
+    fn warm_up<B: TrainingOps>(
+        &mut self,
+        corpus: &Corpus,
+        device: &B::Device,
+    ) -> Result<Backbone, Error> {
+        let mut recipe = Recipe { stages: Vec::new(), ..self.recipe.clone() };
+        for (number, stage) in (1..).zip(self.recipe.stages.clone()) {
+            let Stage::WarmUp { objective, optimizer, training } = stage else { continue };
+            recipe = Recipe { objective, optimizer, training, ..recipe };
+            let out = self.folder.stage(&format!("{number}-warm-up"))?;
+            let Self { given, custom, device: place, ranks, .. } = *self;
+            if !ranks.all_gather(out.join(storage::SUMMARY).exists())?[0] {
+                tracing::info!("stage {number}: warm-up");
+                let folder = RunFolder::new(&out, &recipe, Start::Resume, ranks)?;
+                let (recipe, observer) = (recipe.clone(), &mut *self.observer);
+                let run = Run { recipe, given, custom, folder, device: place, ranks, observer };
+
+                run.train_reward_model::<B>(corpus.clone(), device)?;
+                // Rank 0 has yet to write the model when the others end.
+                ranks.all_gather(())?;
+            }
+            recipe.model.backbone =
+                Backbone::Pretrained(out.join(storage::MODEL).display().to_string());
+        }
+        Ok(recipe.model.backbone)
+    }
+}
+
+fn check<B: FusedOps>(
+    recipe: &Recipe,
+    model: &RewardModel<B>,
+    validation: &Validation,
+) -> Result<(), Error> {
+    if let Some(path) = recipe.data.eval.as_ref().filter(|_| !validation.has_labels()) {
+        return Err(Error::run(path, "has no outcomes, step labels or pairs to validate on"));
+    }
+    validation.warn_of_gaps();
+    if let Some(layer) =
+        recipe.model.cache_layers.iter().find(|it| !(1..=model.layers()).contains(it))
+    {
+        tracing::warn!("model.cache_layers has {layer}, which is not among the layers in use");
+    }
+    if let Some(asked) = recipe.model.layers.filter(|&asked| asked > model.layers()) {
+        let layers = model.layers();
+        tracing::warn!("model.layers is {asked}, but the backbone has {layers}; all are used");
+    }
+    Ok(())
+}
+
+/// The model before the first update.
+fn first_model<B: FusedOps>(
+    recipe: &Recipe,
+    backbone: &Backbone,
+    plan: &dyn Plan,
+    device: &B::Device,
+) -> Result<RewardModel<B>, Error> {
+    let settings = recipe.model.clone();
+    let mut options = LoadOptions::default();
+    (options.layers, options.head, options.dtype) =
+        (settings.layers, settings.head, settings.dtype);
+    (options.layout, options.separator, options.seed) =
+        (settings.layout, settings.separator.as_deref().map(unescape), Some(recipe.seed));
+    options.step_vector = settings.step_vector;
+    let model = match backbone {
+        Backbone::Pretrained(name) => RewardModel::load(&locate_model(name)?, &options, device)?,
+        Backbone::Random(size) => {
+            RewardModel::random(size, &recipe.data.words(), &options, device)?
+        }
+    };
+    let mut model = model.tune(&settings.tuning, recipe.seed)?;
+    model.set_aggregate(plan.aggregate().to_string());
+    if let Some(splitter) = recipe.data.read.splitter()? {
+        model.set_metadata("split", json!(splitter));
+    }
+    model.set_metadata("objective", json!(recipe.objective.name()));
+    Ok(model)
+}

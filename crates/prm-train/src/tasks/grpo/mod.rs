@@ -1,0 +1,246 @@
+//! GRPO: a policy samples a group for each problem, and moves towards the group's better steps.
+
+mod rollout_buffer;
+
+use burn::module::AutodiffModule;
+use burn::prelude::Tensor;
+use itertools::Itertools;
+use prm_core::internal::{Forest, LanguageModel};
+use prm_core::loss::{self, SampledTokens};
+use prm_core::{FusedOps, Sequence, TrainingOps};
+use prm_data::Problem;
+use prm_data::credit::Credit;
+use prm_data::metrics::Aggregate;
+use serde_json::json;
+
+use super::samples::{self, PolicyValidation, SampleStats};
+use crate::data::Sampler;
+use crate::eval::Figures;
+use crate::objective::Grpo;
+use crate::trainer::{BatchStats, Gradient, Task, Update};
+use crate::{Error, Observer, Recipe, Scorer};
+use rollout_buffer::{Rollout, RolloutBuffer, advantages};
+
+pub struct GrpoTask<'a, B: TrainingOps> {
+    recipe: &'a Recipe,
+    settings: &'a Grpo,
+    problems: &'a [Problem],
+    sampler: Sampler,
+    /// The policy before training. Under LoRA, its weights are the trained model's own frozen ones.
+    reference: LanguageModel<B::InnerBackend>,
+    scorer: Option<Scorer>,
+    validation: &'a PolicyValidation<'a>,
+}
+
+/// `Utility` takes differences of logits from the problem's own on, and only PUM trains those.
+fn check_credit(settings: &Grpo, scorer: &Scorer) {
+    // A model that does not name its objective is known by PUM's aggregation.
+    let is_last = scorer.settings().aggregate == Aggregate::Last;
+    let is_pum = scorer.objective.as_ref().map_or(is_last, |name| name == "Pum");
+    if settings.credit == Credit::Utility && settings.step_weight > 0.0 && !is_pum {
+        tracing::warn!(
+            "objective.credit is Utility, which is for a reward model trained by PUM, and this one \
+             was not; set objective.credit to Min or Sum"
+        );
+    }
+}
+
+impl<'a, B: TrainingOps> GrpoTask<'a, B> {
+    pub fn new(
+        (recipe, settings): (&'a Recipe, &'a Grpo),
+        problems: &'a [Problem],
+        reference: LanguageModel<B::InnerBackend>,
+        scorer: Option<Scorer>,
+        validation: &'a PolicyValidation,
+    ) -> Self {
+        scorer.iter().for_each(|scorer| check_credit(settings, scorer));
+        let statements = problems.iter().map(|problem| problem.problem.as_str()).enumerate();
+        let sampler = Sampler::new(statements, recipe.training.batching(), recipe.seed);
+        Self { recipe, settings, problems, sampler, reference, scorer, validation }
+    }
+
+    /// Samples a round, each rank for some of its problems.
+    fn roll_out(
+        &mut self,
+        model: LanguageModel<B::InnerBackend>,
+        round: usize,
+        Update { ranks, observer, .. }: &Update<B, RolloutBuffer>,
+    ) -> Result<RolloutBuffer, Error> {
+        let (limit, mut problems, mut dropped) = (self.limit(), Vec::new(), Vec::new());
+        for &index in self.sampler.batch(round) {
+            let prompt = model.tokenizer().prompt(&self.problems[index].problem, &[""; 0])?;
+            if prompt.ids.len() < limit {
+                problems.push(&self.problems[index]);
+            } else {
+                dropped.push(index);
+            }
+        }
+        let own =
+            self.sample_groups(model, &problems[ranks.shard(problems.len())], round, *observer)?;
+        let (replies, stats): (Vec<_>, Vec<_>) =
+            ranks.all_gather(own)?.into_iter().flatten().unzip();
+
+        let unscored =
+            stats.iter().filter_map(|it| it.reward.as_ref()?.as_ref().err()).collect_vec();
+        if let Some(first) = unscored.first() {
+            let (count, all) = (unscored.len(), stats.len());
+            let news =
+                format!("the reward model could not score {count} of {all} replies: {first}");
+            if round == 0 && count == all {
+                return Err(Error::Unusable(format!("{news}\n  lower sampling.max_new_tokens")));
+            }
+            tracing::warn!("{news}");
+        }
+        Ok(RolloutBuffer { round, replies, dropped, figures: SampleStats::figures(&stats) })
+    }
+
+    /// Samples a group for each problem, and works out what each token earned.
+    fn sample_groups(
+        &self,
+        model: LanguageModel<B::InnerBackend>,
+        problems: &[&Problem],
+        round: usize,
+        observer: &dyn Observer,
+    ) -> Result<Vec<(Rollout, SampleStats)>, Error> {
+        let (group, sampling) = (self.settings.group, &self.recipe.sampling);
+        let seed = self.recipe.seed.rotate_left(32) ^ (round as u64 + 1);
+        let mut samples =
+            samples::sample(model.clone(), problems, (group, seed), sampling, || {
+                observer.check_stop()
+            })?;
+        if let Some(splitter) = self.scorer.as_ref().and_then(Scorer::splitter) {
+            samples.iter_mut().try_for_each(|it| it.split(splitter, model.tokenizer()))?;
+        }
+        let solutions = samples.iter().map(|sample| sample.solution.clone()).collect_vec();
+        let scores = self.scorer.iter().map(|scorer| scorer.score(&solutions, &mut ()));
+        let scores: Vec<_> = scores.flatten_ok().try_collect()?;
+        let stats = samples.iter().enumerate().map(|(index, it)| it.stats(scores.get(index)));
+        let stats = stats.collect_vec();
+
+        let mut scores = scores.chunks(group);
+        let advantages = samples
+            .chunks(group)
+            .flat_map(|group| advantages(self.settings, group, scores.next().unwrap_or_default()))
+            .collect_vec();
+        let sequences = samples.into_iter().map(|sample| sample.sequence).collect_vec();
+        let reference = self.log_probabilities(&self.reference, &sequences);
+        let sampled = match self.settings.reuse {
+            1 => vec![Vec::new(); sequences.len()],
+            _ => self.log_probabilities(&model, &sequences),
+        };
+        let replies = itertools::izip!(sequences, advantages, reference, sampled).map(
+            |(sequence, advantages, reference, sampled)| Rollout {
+                sequence,
+                advantages,
+                reference,
+                sampled,
+            },
+        );
+        Ok(replies.zip(stats).collect())
+    }
+
+    /// A prompt must be shorter than this.
+    fn limit(&self) -> usize {
+        self.recipe.model.max_tokens.unwrap_or(usize::MAX).min(self.reference.context())
+    }
+
+    fn log_probabilities<I: FusedOps>(
+        &self,
+        model: &LanguageModel<I>,
+        sequences: &[Sequence],
+    ) -> Vec<Vec<f32>> {
+        let mut all = vec![Vec::new(); sequences.len()];
+        let examples = sequences.iter().map(std::slice::from_ref).collect_vec();
+        for batch in Forest::pack(&examples, self.recipe.training.micro_batch_tokens) {
+            let replies = batch.iter().map(|&index| &sequences[index]).collect_vec();
+            let mut values =
+                model.log_probabilities(&replies, self.recipe.sampling.temperature).into_iter();
+            for index in batch {
+                all[index].extend(values.by_ref().take(sequences[index].reads().len()));
+            }
+        }
+        all
+    }
+
+    /// Adds a micro-batch's loss, and gives terms that add up to its replies' mean KLs.
+    fn add_loss(
+        &self,
+        model: &LanguageModel<B>,
+        (replies, count): (&[&Rollout], usize),
+        gradient: &mut Gradient<B>,
+    ) -> Vec<Tensor<B::InnerBackend, 1>> {
+        let column =
+            |of: fn(&Rollout) -> Vec<f32>| replies.iter().flat_map(|it| of(it)).collect_vec();
+        let advantages = column(|reply| reply.advantages.clone());
+        let weights = column(|it| vec![1.0 / it.advantages.len() as f32; it.advantages.len()]);
+        let (sampled, reference) =
+            (column(|it| it.sampled.clone()), column(|it| it.reference.clone()));
+
+        let (sequences, mut kl) = (replies.iter().map(|it| &it.sequence).collect_vec(), Vec::new());
+        let how = (self.recipe.sampling.temperature, self.recipe.training.activations);
+        let summed = model.loss(&sequences, how, |run, likelihoods| {
+            let tokens = SampledTokens {
+                advantages: &advantages[run.clone()],
+                weights: &weights[run.clone()],
+                sampled: sampled.get(run.clone()),
+                reference: &reference[run],
+            };
+            let (surrogate, divergence) = loss::grpo(likelihoods, tokens, self.settings.clip);
+            kl.push(divergence.clone().inner());
+            surrogate + divergence * self.settings.kl_weight
+        });
+        gradient.add(model, summed, count);
+        kl
+    }
+}
+
+impl<B: TrainingOps> Task<B> for GrpoTask<'_, B> {
+    type Model = LanguageModel<B>;
+    type Rollouts = RolloutBuffer;
+
+    fn planned_updates(&self) -> usize {
+        let training = &self.recipe.training;
+        let rounds = training.planned_updates(self.problems.len());
+        training.updates.unwrap_or(rounds.saturating_mul(self.settings.reuse))
+    }
+
+    fn train_step(
+        &mut self,
+        model: &LanguageModel<B>,
+        update: &mut Update<B, RolloutBuffer>,
+    ) -> Result<BatchStats, Error> {
+        let (round, reuse) = (update.state.update / self.settings.reuse, self.settings.reuse);
+        let rollouts = match update.state.rollouts.take_if(|kept| kept.round == round) {
+            Some(rollouts) => rollouts,
+            None => self.roll_out(model.valid(), round, update)?,
+        };
+        let sequences = rollouts.replies.iter().map(|it| std::slice::from_ref(&it.sequence));
+        let batches = update.micro_batches(&sequences.collect_vec());
+        let Update { state, gradient, ranks, observer, .. } = update;
+        let RolloutBuffer { replies, dropped, figures, .. } = &*state.rollouts.insert(rollouts);
+
+        let mut kl = Vec::new();
+        for batch in batches {
+            observer.check_stop()?;
+            let batch = batch.into_iter().map(|index| &replies[index]).collect_vec();
+            kl.extend(self.add_loss(model, (&batch, replies.len()), gradient));
+        }
+        let kl =
+            f64::from(ranks.all_reduce(&[kl.into_iter().flat_map(prm_core::to_values).sum()])?[0]);
+        let mut figures = figures.clone();
+        figures.insert("kl".into(), json!(kl / replies.len() as f64));
+        let batch = BatchStats {
+            examples: replies.len(),
+            tokens: replies.iter().map(|reply| reply.sequence.ids().len()).sum(),
+            dropped: dropped.clone(),
+            shortened: Vec::new(),
+            samples: Some(figures),
+        };
+        state.rollouts.take_if(|_| reuse == 1);
+        Ok(batch)
+    }
+
+    fn validate(&self, model: &Self::Model, observer: &mut dyn Observer) -> Result<Figures, Error> {
+        Ok(self.validation.run(model.valid(), observer)?.0)
+    }
+}

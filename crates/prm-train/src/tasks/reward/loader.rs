@@ -1,0 +1,80 @@
+//! The data loader: examples are tokenised when they come up, and held to the length limit.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use prm_core::Sequence;
+use prm_core::StepTokenizer;
+use rayon::prelude::*;
+
+use crate::objective::{Encoded, Example, Plan};
+use crate::{Error, Unscored};
+
+pub struct DataLoader<'a> {
+    pub examples: &'a [Example],
+    pub plan: &'a dyn Plan,
+    pub tokenizer: Arc<StepTokenizer>,
+    pub max_tokens: usize,
+}
+
+/// Some examples after tokenising. The lists hold indices among all examples.
+#[derive(Default)]
+pub struct EncodedBatch<'a> {
+    pub examples: Vec<Encoded<'a>>,
+    /// Those in `examples`.
+    pub kept: Vec<usize>,
+    pub shortened: Vec<usize>,
+    pub dropped: Vec<usize>,
+}
+
+impl EncodedBatch<'_> {
+    pub fn sequences(&self) -> Vec<&[Sequence]> {
+        self.examples.iter().map(|example| example.sequences.as_slice()).collect()
+    }
+}
+
+impl<'a> DataLoader<'a> {
+    pub fn encode(&self, indices: &[usize]) -> Result<EncodedBatch<'a>, Error> {
+        let (examples, tokenizer) = (self.examples, &*self.tokenizer);
+        let all: Result<Vec<_>, _> =
+            indices.par_iter().map(|&index| examples[index].encode(tokenizer)).collect();
+
+        let mut batch = EncodedBatch::default();
+        for (&index, sequences) in indices.iter().zip(all.map_err(Unscored::from)?) {
+            let fits = sequences.iter().all(|sequence| sequence.ids().len() <= self.max_tokens);
+            let sequences = match (fits, self.plan.may_shorten()) {
+                (true, _) => Some(sequences),
+                (false, true) => sequences
+                    .into_iter()
+                    .map(|whole| whole.whole_steps_within(self.max_tokens))
+                    .collect(),
+                (false, false) => None,
+            };
+            let encoded =
+                sequences.map(|sequences| Encoded { example: &examples[index], sequences });
+            match encoded.filter(|encoded| self.plan.count(encoded) > 0) {
+                Some(encoded) => {
+                    batch.examples.push(encoded);
+                    batch.kept.push(index);
+                    batch.shortened.extend((!fits).then_some(index));
+                }
+                None => batch.dropped.push(index),
+            }
+        }
+        Ok(batch)
+    }
+
+    /// Fails unless some example fits. It looks no further than the first that does.
+    pub fn check_some_fit(&self) -> Result<(), Error> {
+        for window in &(0..self.examples.len()).chunks(64) {
+            if !self.encode(&window.collect_vec())?.kept.is_empty() {
+                return Ok(());
+            }
+        }
+        Err(Error::Unusable(format!(
+            "all {} examples are longer than the limit of {} tokens\n  raise --max-tokens",
+            self.examples.len(),
+            self.max_tokens
+        )))
+    }
+}

@@ -1,0 +1,126 @@
+//! A reward model under one of the objectives.
+
+mod loader;
+mod schedule;
+
+use burn::module::{AutodiffModule, Module, Param};
+use burn::prelude::{Backend, Tensor};
+use itertools::Itertools;
+use prm_core::internal::{Recomputation, RewardModel};
+use prm_core::{TrainingOps, parameters};
+
+use crate::data::Sampler;
+use crate::eval::{Figures, Validation};
+use crate::objective::{Batch, Example, Loss};
+use crate::recipe::Tuning;
+use crate::scorer::vector_cache::{self, VectorCache};
+use crate::trainer::{BatchStats, Task, Update};
+use crate::{Error, Observer, Recipe, Scorer, ScorerOptions};
+use loader::DataLoader;
+
+/// All that trains: the model, and the objective's own matrices.
+#[derive(Module, Debug)]
+pub struct Trainable<B: Backend> {
+    pub model: RewardModel<B>,
+    objective: Vec<Param<Tensor<B, 2>>>,
+}
+
+pub struct RewardTask<'a, B: TrainingOps> {
+    recipe: &'a Recipe,
+    objective: &'a dyn Loss<B>,
+    loader: DataLoader<'a>,
+    cache: Option<VectorCache>,
+    /// A curriculum stage, and its examples.
+    sampler: Option<(usize, Sampler)>,
+    validation: &'a Validation,
+}
+
+impl<'a, B: TrainingOps> RewardTask<'a, B> {
+    pub fn new(
+        recipe: &'a Recipe,
+        objective: &'a dyn Loss<B>,
+        model: RewardModel<B>,
+        (examples, validation): (&'a [Example], &'a Validation),
+    ) -> Result<(Self, Trainable<B>), Error> {
+        if objective.curriculum().is_some() && !model.head_is_trained() {
+            return Err(Error::Recipe(
+                "the curriculum ranks pairs by the model's margins, and a fresh head's mean nothing\n  \
+                 start from a trained model with --backbone, add a warm-up stage, or set objective.curriculum=None"
+                    .into(),
+            ));
+        }
+        let max_tokens = recipe.model.max_tokens.unwrap_or(model.context());
+        let loader = DataLoader {
+            examples,
+            plan: objective,
+            tokenizer: model.tokenizer().clone(),
+            max_tokens,
+        };
+        loader.check_some_fit()?;
+
+        let is_frozen = recipe.model.tuning == Tuning::Frozen;
+        let cache = is_frozen.then(|| VectorCache::of(&model, &recipe.model.cache_layers));
+        let cache = cache.transpose()?;
+        let own =
+            (0..).zip(objective.parameters(model.width())).map(|(index, shape): (usize, _)| {
+                let (name, deviation) =
+                    (format!("objective.{index}"), (3.0 * shape[1] as f32).sqrt());
+                parameters::random(&name, shape, deviation.recip(), recipe.seed, &model.device())
+            });
+        let trained = Trainable { objective: own.collect(), model };
+        Ok((Self { recipe, objective, loader, cache, sampler: None, validation }, trained))
+    }
+
+    /// A scorer for `model` as it stands, with the run's limits and cache.
+    pub fn scorer(&self, model: &RewardModel<B>) -> Result<Scorer, Error> {
+        let options =
+            ScorerOptions { max_tokens: Some(self.loader.max_tokens), ..ScorerOptions::default() };
+        Scorer::new(model.valid(), self.cache.clone(), &options)
+    }
+}
+
+impl<B: TrainingOps> Task<B> for RewardTask<'_, B> {
+    type Model = Trainable<B>;
+    type Rollouts = ();
+
+    fn planned_updates(&self) -> usize {
+        self.recipe.training.planned_updates(self.loader.examples.len())
+    }
+
+    fn train_step(
+        &mut self,
+        trained: &Trainable<B>,
+        update: &mut Update<B>,
+    ) -> Result<BatchStats, Error> {
+        let batch = self.next_batch(&trained.model, update)?;
+        let encoded = self.loader.encode(&batch)?;
+        let count = encoded.examples.iter().map(|example| self.objective.count(example)).sum();
+        for indices in update.micro_batches(&encoded.sequences()) {
+            update.observer.check_stop()?;
+            let examples = indices.iter().map(|&index| &encoded.examples[index]);
+            let sequences = examples.clone().flat_map(|it| &it.sequences).collect_vec();
+            let (model, activations) = (&trained.model, self.recipe.training.activations);
+            let (readout, recomputation) = match self.cache.as_ref() {
+                None => model.read_to_train(&sequences, activations),
+                frozen => {
+                    (vector_cache::read(model, frozen, &sequences)?, Recomputation::default())
+                }
+            };
+            let examples = examples.map(|it| it.example).collect();
+            let batch = Batch { examples, readout, parameters: &trained.objective };
+            update.gradient.add(trained, (self.objective.of(&batch), recomputation), count);
+        }
+        let lengths = encoded.sequences().into_iter().flatten().map(|it| it.ids().len());
+        let (examples, tokens) = (encoded.examples.len(), lengths.sum());
+        let (dropped, shortened) = (encoded.dropped, encoded.shortened);
+        Ok(BatchStats { examples, tokens, dropped, shortened, samples: None })
+    }
+
+    fn validate(
+        &self,
+        trained: &Trainable<B>,
+        observer: &mut dyn Observer,
+    ) -> Result<Figures, Error> {
+        self.validation.quick_figures(&self.scorer(&trained.model)?, observer)
+    }
+}

@@ -1,0 +1,155 @@
+//! A policy's own solutions to problems: for validation, and for GRPO to learn from.
+
+use std::mem::take;
+use std::ops::Range;
+
+use itertools::Itertools;
+use prm_core::internal::{ChatTokenizer, LanguageModel};
+use prm_core::{FusedOps, Sequence};
+use prm_data::internal::mean;
+use prm_data::{Problem, Solution, Splitter};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::eval::Figures;
+use crate::policy::{Local, Request, Sampling, solves};
+use crate::{Error, Event, Observer, Scored};
+
+pub struct Sample {
+    pub sequence: Sequence,
+    /// Cut off, it is wrong.
+    pub solution: Solution,
+    /// The tokens of each step.
+    pub step_tokens: Vec<usize>,
+}
+
+/// `count` samples for each problem, problem by problem. `on_each` hears of each problem.
+pub fn sample<B: FusedOps>(
+    model: LanguageModel<B>,
+    problems: &[&Problem],
+    (count, seed): (usize, u64),
+    sampling: &Sampling,
+    mut on_each: impl FnMut() -> Result<(), Error>,
+) -> Result<Vec<Sample>, Error> {
+    let requests = problems.iter().map(|Problem { problem, .. }| {
+        let (seed, max_tokens) =
+            (xxh3_64_with_seed(problem.as_bytes(), seed), sampling.max_new_tokens);
+        Request { problem, steps: &[], count, seed, max_tokens, one_step: false }
+    });
+    let mut replies = Vec::new();
+    // The weights change with each update, so no work is worth keeping.
+    Local::new(model.clone(), sampling, 0).sample(
+        &requests.collect_vec(),
+        |index, prompt, group| {
+            replies.extend(
+                group.into_iter().map(|it| (index, Sequence::of_reply(prompt, &it.ids), it)),
+            );
+            on_each()
+        },
+    )?;
+    replies.sort_by_key(|&(index, ..)| index);
+
+    let tokenizer = model.tokenizer();
+    let samples = replies.into_par_iter().map(|(index, sequence, reply)| {
+        let (steps, step_tokens) = tokenizer.steps(&reply.ids)?.into_iter().unzip();
+        let mut solution = problems[index].clone().with_steps(steps);
+        let solves = |gold: &String| solves(&solution.answer_text(), reply.ending, gold);
+        let correct = solution.answer.as_ref().map(solves);
+        solution.correct = correct;
+        Ok(Sample { sequence, solution, step_tokens })
+    });
+    samples.collect()
+}
+
+fn tokens_by_step(pieces: &[String], spans: &[Range<usize>]) -> Vec<usize> {
+    let (mut counts, mut end, mut waiting) = (vec![0; spans.len()], 0, 0);
+    for piece in pieces {
+        // A token with no text of its own goes with the one that completes its character.
+        (end, waiting) = (end + piece.chars().count(), waiting + 1);
+        if !piece.is_empty() {
+            counts[spans[1..].partition_point(|span| span.start < end)] += take(&mut waiting);
+        }
+    }
+    counts[spans.len() - 1] += waiting;
+    counts
+}
+
+/// What is reported of a sample.
+#[derive(Serialize, Deserialize)]
+pub struct SampleStats {
+    correct: Option<bool>,
+    tokens: usize,
+    /// The reward model's score, or why it gave none.
+    pub reward: Option<Result<f64, String>>,
+}
+
+impl Sample {
+    /// Cuts the reply into steps as a reward model wants them. A token counts to the step that its
+    /// text ends in, or else to the one before.
+    pub fn split(&mut self, splitter: &Splitter, tokenizer: &ChatTokenizer) -> Result<(), Error> {
+        let ids = self.sequence.ids();
+        let pieces = tokenizer.pieces(&ids[ids.len() - self.sequence.reads().len()..])?;
+        let text = pieces.concat();
+        let spans = splitter.spans(&text);
+        if !spans.is_empty() {
+            self.solution.steps = splitter.split(&text);
+            self.step_tokens = tokens_by_step(&pieces, &spans);
+        }
+        Ok(())
+    }
+
+    pub fn stats(&self, scored: Option<&Scored>) -> SampleStats {
+        let reward = scored.map(|it| it.as_ref().map(|it| it.score).map_err(ToString::to_string));
+        SampleStats { correct: self.solution.correct, tokens: self.sequence.reads().len(), reward }
+    }
+}
+
+impl SampleStats {
+    /// `accuracy` in percent, and the mean `answer_tokens` and `reward`, as far as they are known.
+    pub fn figures(stats: &[Self]) -> Figures {
+        let accuracy = mean(stats.iter().filter_map(|it| Some(100.0 * f64::from(it.correct?))));
+        let length = mean(stats.iter().map(|it| it.tokens as f64));
+        let reward = mean(stats.iter().filter_map(|it| it.reward.clone()?.ok()));
+        let known = [("accuracy", accuracy), ("answer_tokens", length), ("reward", reward)];
+        known.into_iter().filter_map(|(name, value)| Some((name.into(), json!(value?)))).collect()
+    }
+}
+
+/// Held-out problems, each tried once with a seed that never changes.
+pub struct PolicyValidation<'a> {
+    pub problems: Vec<Problem>,
+    pub sampling: &'a Sampling,
+}
+
+impl PolicyValidation<'_> {
+    pub fn run<B: FusedOps>(
+        &self,
+        model: LanguageModel<B>,
+        observer: &mut dyn Observer,
+    ) -> Result<(Figures, Vec<Solution>), Error> {
+        let problems = self.problems.iter().collect_vec();
+        let samples = observer.during("validating", 0..problems.len(), |observer| {
+            sample(model, &problems, (1, 0), self.sampling, || {
+                observer.observe(Event::Advanced(1));
+                observer.check_stop()
+            })
+        })?;
+        let figures = SampleStats::figures(&samples.iter().map(|it| it.stats(None)).collect_vec());
+        Ok((figures, samples.into_iter().map(|sample| sample.solution).collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_token_counts_to_the_sentence_that_it_is_in() {
+        let pieces =
+            ["\n", "So", " 4", ".", " ", "", "π", " is 3", ". It", " ends.", ""].map(String::from);
+        let spans = Splitter::Sentences.spans(&pieces.concat());
+        assert_eq!(tokens_by_step(&pieces, &spans), [5, 3, 3]);
+    }
+}

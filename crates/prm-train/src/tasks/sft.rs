@@ -1,0 +1,85 @@
+//! SFT: a policy learns to write the solutions that it is shown.
+
+use burn::module::AutodiffModule;
+use itertools::Itertools;
+use prm_core::TrainingOps;
+use prm_core::internal::LanguageModel;
+use prm_data::Solution;
+use rayon::prelude::*;
+
+use super::PolicyValidation;
+use crate::data::Sampler;
+use crate::eval::Figures;
+use crate::trainer::{BatchStats, Task, Update};
+use crate::{Error, Observer, Recipe};
+
+pub struct SftTask<'a> {
+    recipe: &'a Recipe,
+    solutions: &'a [Solution],
+    sampler: Sampler,
+    validation: &'a PolicyValidation<'a>,
+}
+
+impl<'a> SftTask<'a> {
+    /// There must be a solution, and each must have a step.
+    pub fn new(
+        recipe: &'a Recipe,
+        solutions: &'a [Solution],
+        validation: &'a PolicyValidation,
+    ) -> Self {
+        let problems = solutions.iter().map(|solution| solution.problem.as_str()).enumerate();
+        Self {
+            recipe,
+            solutions,
+            sampler: Sampler::new(problems, recipe.training.batching(), recipe.seed),
+            validation,
+        }
+    }
+}
+
+impl<B: TrainingOps> Task<B> for SftTask<'_> {
+    type Model = LanguageModel<B>;
+    type Rollouts = ();
+
+    fn planned_updates(&self) -> usize {
+        self.recipe.training.planned_updates(self.solutions.len())
+    }
+
+    fn train_step(
+        &mut self,
+        model: &LanguageModel<B>,
+        update: &mut Update<B>,
+    ) -> Result<BatchStats, Error> {
+        let (solutions, tokenizer) = (self.solutions, model.tokenizer());
+        let encoded = self.sampler.batch(update.state.update).par_iter().map(|&index| {
+            Ok((index, tokenizer.encode(&solutions[index].problem, &solutions[index].steps)?))
+        });
+        let limit = self.recipe.model.max_tokens.unwrap_or(model.context());
+        let (kept, dropped): (Vec<_>, Vec<_>) = (encoded.collect::<Result<Vec<_>, Error>>()?)
+            .into_iter()
+            .partition(|(_, it)| it.ids().len() <= limit && !it.reads().is_empty());
+
+        let replies = kept.iter().map(|(_, reply)| std::slice::from_ref(reply)).collect_vec();
+        let count = kept.iter().map(|(_, reply)| reply.reads().len()).sum();
+        for batch in update.micro_batches(&replies) {
+            update.observer.check_stop()?;
+            let replies = batch.into_iter().map(|index| &kept[index].1).collect_vec();
+            let how = (1.0, self.recipe.training.activations);
+            update.gradient.add(
+                model,
+                model.loss(&replies, how, |_, likelihoods| -likelihoods.sum()),
+                count,
+            );
+        }
+        Ok(BatchStats {
+            examples: kept.len(),
+            tokens: kept.iter().map(|(_, reply)| reply.ids().len()).sum(),
+            dropped: dropped.into_iter().map(|(index, _)| index).collect(),
+            ..BatchStats::default()
+        })
+    }
+
+    fn validate(&self, model: &Self::Model, observer: &mut dyn Observer) -> Result<Figures, Error> {
+        Ok(self.validation.run(model.valid(), observer)?.0)
+    }
+}

@@ -10,12 +10,12 @@ import llama_cpp
 from sides import Sides, Work
 
 BACKBONE = "HuggingFaceTB/SmolLM2-360M"
-# The model has no chat template, so this is the whole prompt: 32 tokens.
+# The model has no chat template, so this is the whole prompt: 31 tokens.
 PROBLEM = (
     "A baker fills 14 trays with 12 rolls each, and sells 95 of them before noon. "
     "How many rolls are left?"
 )
-PROMPT_TOKENS = 32
+PROMPT_TOKENS = 31
 NEW_TOKENS = 64
 HEADER = "\n| Work | prm, tokens/s | Peer | Its tokens/s | Ratio |\n" + "|---" * 5 + "|"
 

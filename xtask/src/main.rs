@@ -1,5 +1,7 @@
 //! The project's tasks: `cargo xtask TASK`.
 
+#[cfg(test)]
+mod layers;
 mod reproduce;
 
 use std::env;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 /// What one row of a data set holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +49,7 @@ impl Record {
 pub struct Problem {
     /// The row's own identifier, a string or a number.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<serde_json::Value>,
+    pub id: Option<Value>,
     /// The problem statement.
     pub problem: String,
     /// The gold answer, as the set gives it.
@@ -75,7 +76,7 @@ impl Problem {
 pub struct Solution {
     /// The row's own identifier, a string or a number, echoed in outputs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<serde_json::Value>,
+    pub id: Option<Value>,
     /// The problem statement.
     pub problem: String,
     /// The steps, in order. A step may be empty or hold blank lines.
@@ -90,7 +91,7 @@ pub struct Solution {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correct: Option<bool>,
     /// For each step, the probability that it is good; `None` where a step is unlabelled.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "crate::write::labels")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "labels")]
     pub labels: Option<Vec<Option<f32>>>,
     /// The part of a benchmark that the row belongs to: a ProcessBench split or PRMBench category.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,7 +170,7 @@ pub struct Pair {
     /// The steps that follow the prefix on the worse side.
     pub rejected: Vec<String>,
     /// The probability that `chosen` is better: 1, or 0.5 for a tie.
-    #[serde(serialize_with = "crate::write::probability")]
+    #[serde(serialize_with = "probability")]
     pub target: f32,
 }
 
@@ -238,4 +239,24 @@ pub struct Rollouts {
     pub solved: u32,
     /// All rollouts.
     pub rollouts: u32,
+}
+
+fn labels<S: Serializer>(
+    labels: &Option<Vec<Option<f32>>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(labels.iter().flatten().map(|label| match *label {
+        Some(1.0) => Value::Bool(true),
+        Some(0.0) => Value::Bool(false),
+        soft => soft.map(widen).into(),
+    }))
+}
+
+fn probability<S: Serializer>(value: &f32, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(widen(*value))
+}
+
+/// Goes by way of the decimal digits, since a plain cast turns 0.7 into 0.699999988.
+fn widen(value: f32) -> f64 {
+    value.to_string().parse().unwrap_or(value.into())
 }

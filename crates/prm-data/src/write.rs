@@ -1,7 +1,6 @@
-//! Writing records: the form that labels take, and TRL's columns.
+//! Writing records in TRL's columns.
 
-use serde::{Serialize, Serializer};
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::{Pair, Solution};
 
@@ -84,26 +83,6 @@ impl Pair {
             rejected: text(&self.rejected),
         })
     }
-}
-
-pub(crate) fn labels<S: Serializer>(
-    labels: &Option<Vec<Option<f32>>>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(labels.iter().flatten().map(|label| match *label {
-        Some(1.0) => Value::Bool(true),
-        Some(0.0) => Value::Bool(false),
-        soft => soft.map(widen).into(),
-    }))
-}
-
-pub(crate) fn probability<S: Serializer>(value: &f32, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(widen(*value))
-}
-
-/// Goes by way of the decimal digits, since a plain cast turns 0.7 into 0.699999988.
-fn widen(value: f32) -> f64 {
-    value.to_string().parse().unwrap_or(value.into())
 }
 
 #[cfg(test)]

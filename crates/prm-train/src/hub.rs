@@ -34,7 +34,8 @@ pub fn locate_model(name: &str) -> Result<ModelFiles, Error> {
     ModelFiles::open(named_location(name, &MODEL_FILES)?, base)
 }
 
-pub(crate) fn locate_policy(name: &str) -> Result<PathBuf, Error> {
+/// A model's own folder, without any base that it names.
+pub(crate) fn locate_folder(name: &str) -> Result<PathBuf, Error> {
     Ok(named_location(name, &MODEL_FILES)?.folder)
 }
 
@@ -43,13 +44,13 @@ pub(crate) fn locate_tokenizer(name: &str) -> Result<PathBuf, Error> {
     Ok(named_location(name, &[])?.folder)
 }
 
-/// What a model's `prm.json` says of its training. It downloads no weights.
+/// What a model's `prm.json` says of its training.
 pub(crate) fn locate_metadata(name: &str) -> Result<Map<String, Value>, Error> {
-    // An unfinished run is pointed out once, when its model is loaded.
-    let in_run = Path::new(name).join(MODEL);
-    let folder = match [in_run, name.into()].into_iter().find(|folder| folder.is_dir()) {
-        Some(folder) => folder,
-        None => named_location(name, &["prm.json"])?.folder,
+    // An unfinished run, or a folder that is not there, is pointed out when the model is loaded.
+    let folder = match [Path::new(name).join(MODEL), name.into()].into_iter().find(|it| it.is_dir())
+    {
+        None if hub_id(split_revision(name).0).is_some() => locate_folder(name)?,
+        folder => folder.unwrap_or(name.into()),
     };
     Ok(ModelFiles::metadata_in(&folder)?)
 }
@@ -83,6 +84,12 @@ fn split_revision(name: &str) -> (&str, Option<&str>) {
     name.split_once('@').map_or((name, None), |(name, revision)| (name, Some(revision)))
 }
 
+/// The two parts of `OWNER/NAME`.
+fn hub_id(name: &str) -> Option<(&str, &str)> {
+    let is_name = |part: &str| part.starts_with(char::is_alphanumeric) && !part.contains('/');
+    name.split_once('/').filter(|&(owner, name)| is_name(owner) && is_name(name))
+}
+
 fn named_location(name: &str, files: &[&str]) -> Result<Location, Error> {
     let (id, revision) = if Path::new(name).exists() { (name, None) } else { split_revision(name) };
     location(id, revision, files)
@@ -94,9 +101,7 @@ fn location(name: &str, revision: Option<&str>, files: &[&str]) -> Result<Locati
     if path.is_dir() {
         return Ok(Location::local(&model_folder(path)?)?);
     }
-    let is_name = |part: &str| part.starts_with(char::is_alphanumeric) && !part.contains('/');
-    let Some((owner, model)) = name.split_once('/').filter(|&(a, b)| is_name(a) && is_name(b))
-    else {
+    let Some((owner, model)) = hub_id(name) else {
         let cause = "no such folder, and not a Hub id of the form OWNER/NAME".into();
         return Err(Error::Hub { name: name.into(), cause });
     };
@@ -107,7 +112,7 @@ fn location(name: &str, revision: Option<&str>, files: &[&str]) -> Result<Locati
     let folder = fetch(files)?;
     // Many models have both kinds of weights, and one is enough.
     let has = |file| folder.join(file).exists();
-    if files.contains(&"model*.safetensors")
+    if !files.is_empty()
         && !["model.safetensors", "model.safetensors.index.json", "prm.json"].into_iter().any(has)
     {
         fetch(&["pytorch_model*.bin", "pytorch_model.bin.index.json"])?;

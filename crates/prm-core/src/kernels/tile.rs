@@ -18,7 +18,7 @@ const DEPTH: usize = 768;
 const BLOCK: usize = 60 * 1024;
 const BLOCK_WITH_AVX512: usize = 128 * 1024;
 
-const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 thread_local! {
     static PACKED: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
@@ -83,10 +83,11 @@ impl<T: Widen> WithSimd for Task<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        if has_wide_tiles::<S>() && self.product.right.columns > 2 * S::F32_LANES {
-            self.run::<S, 4>(simd);
-        } else {
-            self.run::<S, 2>(simd);
+        // An adapter's products are often just one vector wide.
+        match self.product.right.columns.div_ceil(S::F32_LANES) {
+            1 => self.run::<S, 1>(simd),
+            3.. if has_wide_tiles::<S>() => self.run::<S, 4>(simd),
+            _ => self.run::<S, 2>(simd),
         }
     }
 }

@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::fixtures::*;
 use super::*;
+use crate::{Format, Neutral};
 
 const GOOD: &str = r#"{"problem": "p", "steps": ["a"]}"#;
 const BAD: &str = r#"{"problem": "p", "steps": ["a", "b"], "labels": [true]}"#;

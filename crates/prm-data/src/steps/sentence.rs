@@ -6,6 +6,7 @@ const NEVER_LAST: &str = "mr mrs ms dr prof st mt vs e.g i.e cf eq eqs eqn fig a
 const MAY_BE_LAST: &str = "etc no jr sr inc co ltd ave rd dept sq cu ft in yd mi oz lb lbs gal qt \
     pt tsp tbsp doz hr hrs min mins sec secs mo yr yrs max avg est jan feb mar apr jun jul aug \
     sep sept oct nov dec";
+const OPENERS: [char; 5] = ['(', '[', '"', '*', '#'];
 /// No word that matters here is longer, and looking further could take quadratic time.
 const REACH: usize = 40;
 
@@ -21,9 +22,9 @@ pub fn ends_sentence(before: &str, mark: &str, after: &str) -> bool {
     let is_short = before.len() <= REACH;
     let before = &before[before.ceil_char_boundary(before.len().saturating_sub(REACH))..];
     let mut words = before.split(char::is_whitespace).rev();
-    let word = words.next().unwrap_or_default().trim_start_matches(['(', '[', '"', '*', '#']);
+    let word = words.next().unwrap_or_default().trim_start_matches(OPENERS);
     let (earlier, next) = (words.find(|word| !word.is_empty()), after.trim_start());
-    let is_capital = |word: &str| word.starts_with(char::is_uppercase);
+    let is_capital = |word: &str| word.trim_start_matches(OPENERS).starts_with(char::is_uppercase);
 
     if mark.starts_with('!') && (word.len() == 1 || !word.ends_with(char::is_alphabetic)) {
         // It may be a factorial.

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{Completion, Policy, Receiver, Request, Sampling};
 use crate::Error;
-use crate::hub::locate_policy;
+use crate::hub::locate_folder;
 
 const CACHE_BYTES: usize = 512 << 20;
 
@@ -23,7 +23,7 @@ impl Job for Load<'_> {
     type Output = Result<Box<dyn Policy>, Error>;
 
     fn run<B: TrainingOps>(self, device: B::Device) -> Self::Output {
-        let (folder, sampling) = (locate_policy(self.model)?, self.sampling);
+        let (folder, sampling) = (locate_folder(self.model)?, self.sampling);
         let model =
             LanguageModel::<B::InnerBackend>::load(&folder, self.dtype, &sampling.system, &device)?;
         Ok(Box::new(Local::new(model, sampling, CACHE_BYTES)))

@@ -122,7 +122,7 @@ impl Job for Run<'_> {
     fn run<B: TrainingOps>(mut self, device: B::Device) -> Self::Output {
         let Recipe { model, data, objective, .. } = &mut self.recipe;
         if let (Backbone::Pretrained(name), None) = (&model.backbone, data.read.splitter()?)
-            && !objective.trains_policy()
+            && !(objective.trains_policy() || data.train.is_empty() && data.eval.is_none())
         {
             data.read.split = stored_splitter(name)?;
         }

@@ -8,7 +8,7 @@ use prm_data::{Problem, Solution};
 
 use super::{Origin, Run};
 use crate::data::Corpus;
-use crate::hub::locate_policy;
+use crate::hub::locate_folder;
 use crate::objective::{Grpo, Method};
 use crate::recipe::Backbone;
 use crate::storage::{self, fingerprint, write_folder};
@@ -110,7 +110,7 @@ fn first_policy<B: FusedOps>(
     Ok(match &recipe.model.backbone {
         Backbone::Pretrained(name) => {
             let (dtype, system) = (recipe.model.dtype, &recipe.sampling.system);
-            LanguageModel::load(&locate_policy(name)?, dtype, system, device)?
+            LanguageModel::load(&locate_folder(name)?, dtype, system, device)?
         }
         Backbone::Random(size) => {
             LanguageModel::random(size, &recipe.data.words(), recipe.seed, device)?

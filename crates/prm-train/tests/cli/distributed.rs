@@ -87,6 +87,20 @@ fn the_ranks_gradients_add_up_to_those_of_one() {
     }
 }
 
+/// A message goes in pieces of 8 MiB, and the gradients of these 2.4M parameters take two.
+#[test]
+#[ignore = "needs a network namespace"]
+fn a_message_of_several_pieces_arrives_whole() {
+    let (scratch, network) = (Scratch::new(), Network::new());
+    let flags = "--set model.backbone.mlp_width=50000 --set training.updates=2 --set training.batch_size=2 \
+        --set data.validation_size=0 --set optimizer.learning_rate=0.0001";
+    scratch.train("one", flags);
+    assert!(scratch.read("one/model/model.safetensors").len() > 9 << 20);
+    network.train(&scratch, 2, &format!("{flags} --out two"));
+    let one = scratch.losses_and_norms("one");
+    assert_close(&scratch.losses_and_norms("two"), &one, 1e-4 * one[1].max(1.0));
+}
+
 #[test]
 #[ignore = "needs a network namespace"]
 fn when_a_rank_dies_or_hangs_the_other_stops_and_both_resume() {

@@ -115,3 +115,15 @@ fn a_sample_with_no_answer_to_grade_counts_as_wrong() {
         scratch.json("eval best-of-n --data pool.jsonl --scores scores.jsonl --json").remove(0);
     assert_eq!((&report["best_of_n"]["2"], &report["pass_at_n"]["1"]), (&json!(0.0), &json!(50.0)));
 }
+
+#[test]
+fn a_report_replaces_an_earlier_report_and_nothing_else() {
+    let scratch = Scratch::new();
+    scratch.train("run", "--max-updates 1");
+    let metrics = scratch.read("run/metrics.jsonl");
+    scratch.fails("report run --out run/metrics.jsonl", 1, &["is not a report", "another --out"]);
+    assert_eq!(scratch.read("run/metrics.jsonl"), metrics);
+    for _ in 0..2 {
+        scratch.run("report run --out report.html");
+    }
+}

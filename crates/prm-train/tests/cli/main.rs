@@ -12,11 +12,13 @@ mod gpu_attention;
 mod help;
 mod hub;
 mod int8;
+mod learning;
 mod library;
 mod objectives;
 mod open_checkpoints;
 mod parity;
 mod policies;
+mod released;
 mod remote;
 #[cfg(unix)]
 mod resume;

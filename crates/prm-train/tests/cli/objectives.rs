@@ -63,6 +63,48 @@ fn an_update_does_not_depend_on_how_it_is_cut_into_micro_batches() {
 }
 
 #[test]
+fn nor_does_it_with_pum_sft_or_grpo() {
+    for flags in &other_objectives()[1..] {
+        let scratch = Scratch::new();
+        let [whole, cut] = [("whole", 9999), ("cut", 1)].map(|(out, tokens)| {
+            scratch.train(
+                out,
+                &format!("{flags} --max-updates 2 --set training.micro_batch_tokens={tokens}"),
+            );
+            scratch.losses_and_norms(out)
+        });
+        assert!(whole[1] > 1e-3, "{flags}");
+        assert_close(&cut, &whole, 1e-4 * whole[1].max(1.0));
+    }
+}
+
+/// The model is large enough for every kernel to share its work out.
+#[test]
+fn the_number_of_threads_changes_no_bit() {
+    let size = "--set model.backbone.width=96 --set model.backbone.mlp_width=160 --set model.backbone.layers=2";
+    let flags =
+        format!("{size} --max-updates 2 --set training.batch_size=24 --set data.validation_size=0");
+    let [one, three] = ["1", "3"].map(|threads| {
+        let mut scratch = Scratch::new();
+        scratch.variables = vec![("RAYON_NUM_THREADS", threads.into())];
+        scratch.train("full", &flags);
+        scratch.train(
+            "lora",
+            &format!("{flags} --backbone full --set model.tuning=Lora").replace(size, ""),
+        );
+        scratch.write(
+            "rows.jsonl",
+            scratch.run("data generate --count 1 --set min_steps=40 --set max_steps=40").0,
+        );
+        let scores = ["f32", "int8"]
+            .map(|it| scratch.logits(&format!("--model lora --input rows.jsonl --dtype {it}")));
+        let weights = ["full/model/model", "lora/model/adapter_model"];
+        (scores, weights.map(|name| scratch.read(&format!("{name}.safetensors"))))
+    });
+    assert!(one == three);
+}
+
+#[test]
 fn gradient_checkpointing_changes_no_loss_or_gradient() {
     for flags in [
         "--set model.backbone.layers=3",

@@ -189,8 +189,41 @@ fn groups_with_equal_rewards_leave_the_policy_as_it_is() {
     scratch.write("grpo.ron", GRPO);
     let row = json!({"problem": "1 + 1?", "answer": "987654321"});
     scratch.write_rows("problems.jsonl", &[row]);
-    scratch.run("train --recipe grpo.ron --backbone fixtures/chat --data problems.jsonl --out run --max-updates 1");
-    assert_close(&scratch.losses("run"), &[0.0], 1e-7);
+    let weights = |out: &str, flags: &str| {
+        let train = "train --recipe grpo.ron --backbone fixtures/chat --data problems.jsonl";
+        scratch.run(&format!(
+            "{train} --set optimizer.weight_decay=0 --set objective.kl_weight=0 --out {out} {flags}"
+        ));
+        scratch.read(&format!("{out}/model/model.safetensors"))
+    };
+    let first = weights("first", "--max-updates 0");
+    assert!(weights("equal", "--max-updates 2") == first);
+    let reward = fixture("llama").display().to_string();
+    assert!(
+        weights("unequal", &format!("--max-updates 2 --set objective.reward_model={reward}"))
+            != first
+    );
+}
+
+#[test]
+fn utility_credit_from_a_model_that_pum_did_not_train_gets_a_warning() {
+    let scratch = Scratch::new();
+    scratch.write("grpo.ron", GRPO);
+    scratch.train("outcome", "--set objective=Outcome --max-updates 0");
+    scratch.train("pum", "--set objective=Pum --data samples/pairs.jsonl --max-updates 0");
+    let open = fixture("llama").display().to_string();
+    for (model, credit, warns) in [
+        ("outcome", "Utility", true),
+        (&open, "Utility", true),
+        ("outcome", "Min", false),
+        ("pum", "Utility", false),
+    ] {
+        let flags = format!("--set objective.reward_model={model} --set objective.credit={credit}");
+        let (_, stderr) = scratch.run(&format!(
+            "train --recipe grpo.ron --backbone fixtures/chat --max-updates 0 {flags}"
+        ));
+        assert_eq!(stderr.contains("trained by PUM"), warns, "{model}, {credit}: {stderr}");
+    }
 }
 
 #[test]

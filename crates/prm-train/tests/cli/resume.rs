@@ -82,6 +82,24 @@ fn a_stop_at_an_epochs_end_or_inside_a_curriculum_stage_skips_no_row() {
 }
 
 #[test]
+fn a_resume_with_other_validation_labels_is_refused() {
+    let scratch = Scratch::new();
+    let label = |correct: bool| {
+        scratch.write_rows(
+            "eval.jsonl",
+            &[serde_json::json!({"problem": "p", "steps": ["a"], "correct": correct})],
+        );
+    };
+    label(true);
+    scratch.train("run", "--eval-data eval.jsonl --max-updates 2");
+    label(false);
+    let resume = "train --recipe tiny.ron --out run --eval-data eval.jsonl --resume";
+    scratch.fails(resume, 1, &["labelling of the validation data has changed"]);
+    label(true);
+    scratch.run(resume);
+}
+
+#[test]
 fn a_resume_with_another_recipe_other_data_or_a_cut_checkpoint_is_refused() {
     let scratch = Scratch::new();
     let generate = |seed| {

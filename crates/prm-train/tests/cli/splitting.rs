@@ -51,16 +51,20 @@ fn the_two_flags_exclude_each_other_and_either_replaces_a_recipes() {
 #[test]
 fn a_search_and_an_export_use_the_models_splitter() {
     let scratch = trained_on_sentences("--split-on e");
-    let search = "search best-of-n --model run --policy fixtures/chat --problem 1+1? -n 4";
+    let search = "search best-of-n --model run --policy fixtures/chat --problem 1+1? -n 1";
     let steps_of = |flags: &str| {
-        let (found, _) = scratch.run(&format!("{search} --max-new-tokens 30 {flags}"));
+        let (found, _) = scratch.run(&format!("{search} --max-new-tokens 60 {flags}"));
         scratch.write("found.jsonl", found);
         let found = scratch.rows("found.jsonl").remove(0);
         let again = scratch.logits("--model run --input found.jsonl");
         assert_close(&numbers(&found["step_logits"]), &again, 1e-4);
-        found["steps"].to_string()
+        Vec::from_iter(
+            found["steps"].as_array().unwrap().iter().map(|it| it.as_str().unwrap().to_owned()),
+        )
     };
-    assert!(!steps_of("").contains('e') && steps_of("--split blank-lines").contains('e'));
+    let whole = steps_of("--split blank-lines").join("\n\n");
+    assert!(whole.contains('e'));
+    assert_eq!(steps_of(""), prm_data::split_steps(&whole, Some("e")));
 
     scratch.run("export --model run --out export");
     assert!(

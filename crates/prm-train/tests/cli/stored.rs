@@ -32,6 +32,18 @@ fn a_run_is_reported_and_goes_on_from_its_checkpoint() {
     assert_close(&scratch.losses("old/run"), &numbers(&scratch.rows("old/losses.json")[0]), 1e-4);
 }
 
+/// It splits into sentences, and reads the means of steps.
+#[test]
+fn a_run_of_version_2_scores_as_it_did_and_goes_on() {
+    let scratch = Scratch::new();
+    scratch.copy("stored/2", "old");
+    let then = scratch.rows("old/scores.jsonl");
+    let then = Vec::from_iter(then.iter().flat_map(|line| numbers(&line["step_logits"])));
+    assert_close(&scratch.logits("--model old/run --input old/solutions.jsonl"), &then, 1e-5);
+    scratch.run("train --recipe old/run/recipe.ron --resume");
+    assert_close(&scratch.losses("old/run"), &numbers(&scratch.rows("old/losses.json")[0]), 1e-4);
+}
+
 #[test]
 fn a_label_file_is_read_and_its_rollouts_are_not_drawn_again() {
     let scratch = version_1();

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::kernels::math::vectorised;
+use crate::kernels::tile::CACHE_LINE;
 use crate::kernels::{Matrix, Widen};
 
 /// The inputs of a block, and its outputs too.
@@ -98,16 +99,32 @@ fn lines<W: Widen>(block: Matrix<W>) -> [Line; SIDE] {
     lines
 }
 
-/// Asks for a cache line that will soon be read. The address need not be valid.
-#[inline(always)]
-pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+/// Fetches the block after next into the cache, bit by bit while this one is in use.
+pub struct Prefetcher {
+    next: *const u8,
+    lines: usize,
+}
+
+impl Prefetcher {
+    /// For so many calls of `advance`.
+    #[inline(always)]
+    pub fn after<T>(block: &T, calls: usize) -> Self {
+        let next = std::ptr::from_ref(block).wrapping_add(2).cast();
+        Self { next, lines: (size_of::<T>() / CACHE_LINE).div_ceil(calls) }
     }
-    let _ = address;
+
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        for _ in 0..self.lines {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a prefetch never faults, whatever the address, and SSE is part of x86-64.
+            unsafe {
+                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+                _mm_prefetch::<_MM_HINT_T1>(self.next.cast());
+            }
+            self.next = self.next.wrapping_add(CACHE_LINE);
+        }
+    }
 }
 
 /// Cuts `$rows` rows evenly into tiles of at most `$most`, and runs `$tile` for each with its first

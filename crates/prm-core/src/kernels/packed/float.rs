@@ -4,8 +4,12 @@ use std::array;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::block::{Block, Line, SIDE, for_tiles, prefetch};
+use super::block::{Block, Line, Prefetcher, SIDE, for_tiles};
 use crate::kernels::Widen;
+use crate::kernels::tile::ROWS;
+
+/// The terms between two prefetches.
+const TERMS: usize = 8;
 
 /// `[inputs, outputs]`
 #[repr(C, align(64))]
@@ -59,26 +63,20 @@ impl<T: Widen> Task<'_, T> {
     #[inline(always)]
     fn run<S: Simd, const V: usize>(self, simd: S) {
         let Self { panel, inputs, sums } = self;
-        let rows = sums.len();
+        let (rows, groups) = (sums.len(), SIDE / (V * S::F32_LANES));
         let mut wide = [Line::ZERO; SIDE];
         for (block, inputs) in panel.iter().zip(inputs.chunks_exact(rows)) {
-            let mut ahead = std::ptr::from_ref(block).wrapping_add(1).cast::<u8>();
-            let passes = rows.div_ceil(6) * SIDE / (V * S::F32_LANES);
-            let stride = size_of::<[T; SIDE]>().div_ceil(passes);
             for (Line(wide), narrow) in wide.iter_mut().zip(&block.0) {
-                if stride > 64 {
-                    (0..size_of_val(narrow)).step_by(64).for_each(|at| {
-                        prefetch(narrow.as_ptr().cast::<u8>().wrapping_add(size_of_val(block) + at))
-                    });
-                }
                 for (wide, narrow) in wide.iter_mut().zip(narrow) {
                     *wide = narrow.widen();
                 }
             }
-            for group in 0..SIDE / (V * S::F32_LANES) {
-                for_tiles!(rows, 6, |first, R| {
+            let calls = rows.div_ceil(ROWS) * groups * SIDE / TERMS;
+            let prefetcher = &mut Prefetcher::after(block, calls);
+            for group in 0..groups {
+                for_tiles!(rows, ROWS, |first, R| {
                     let (inputs, sums) = (&inputs[first..][..R], &mut sums[first..][..R]);
-                    tile::<S, R, V>(simd, (&wide, group), inputs, sums, (&mut ahead, stride));
+                    tile::<S, R, V>(simd, (&wide, group), inputs, sums, prefetcher);
                 });
             }
         }
@@ -92,17 +90,16 @@ fn tile<S: Simd, const R: usize, const V: usize>(
     (weights, group): (&[Line; SIDE], usize),
     inputs: &[[f32; SIDE]],
     sums: &mut [Line],
-    (ahead, stride): (&mut *const u8, usize),
+    prefetcher: &mut Prefetcher,
 ) {
     let vectors = |line: &Line| -> [S::f32s; V] { S::as_simd_f32s(&line.0).0.as_chunks().0[group] };
     let mut held: [_; R] = array::from_fn(|row| vectors(&sums[row]));
-    for (pair, lines) in weights.as_chunks::<2>().0.iter().enumerate() {
-        prefetch(*ahead);
-        *ahead = ahead.wrapping_add(2 * stride);
-        for (half, line) in lines.iter().enumerate() {
+    for (run, lines) in weights.as_chunks::<TERMS>().0.iter().enumerate() {
+        prefetcher.advance();
+        for (term, line) in lines.iter().enumerate() {
             let weights = vectors(line);
             for row in 0..R {
-                let factor = simd.splat_f32s(inputs[row][2 * pair + half]);
+                let factor = simd.splat_f32s(inputs[row][TERMS * run + term]);
                 for v in 0..V {
                     held[row][v] = simd.mul_add_e_f32s(factor, weights[v], held[row][v]);
                 }

@@ -1,5 +1,6 @@
 //! Shares a product out among the threads: a task is a band of rows times a panel of outputs.
 
+use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -16,6 +17,11 @@ use crate::kernels::tile::{self, Target};
 
 /// The most rows in a task. Their sums stay in the L1 cache, and their inputs in the L2.
 const BAND: usize = 48;
+
+thread_local! {
+    /// The sums of one or two panels.
+    static ROOM: RefCell<[[Line; BAND]; 2]> = const { RefCell::new([[Line::ZERO; BAND]; 2]) };
+}
 
 /// One weight of a product.
 pub struct Output<'a> {
@@ -94,6 +100,9 @@ impl<T: Block> Band<T> {
                         if target.add {
                             let to = std::slice::from_raw_parts_mut(to, columns);
                             to.iter_mut().zip(sums).for_each(|(to, sum)| *to += sum);
+                        } else if columns == SIDE {
+                            // With a constant length, this is no call.
+                            to.copy_from_nonoverlapping(sums.as_ptr(), SIDE);
                         } else {
                             to.copy_from_nonoverlapping(sums.as_ptr(), columns);
                         }
@@ -123,11 +132,6 @@ fn share_out<T: Block>(
             part.for_each(|index| task(&bands[index / panels], index % panels, room));
         });
     });
-}
-
-thread_local! {
-    static ROOM: std::cell::RefCell<[[Line; BAND]; 2]> =
-        const { std::cell::RefCell::new([[Line::ZERO; BAND]; 2]) };
 }
 
 /// A new matrix for each output, which is empty if the output has `onto`.

@@ -1,7 +1,7 @@
 //! The loops of the integer product, for any instruction set.
 
 use super::{Int8Block, Line, QUADS, Quantized, SIDE, UNSIGNED};
-use crate::kernels::packed::block::{for_tiles, prefetch};
+use crate::kernels::packed::block::{Prefetcher, for_tiles};
 
 /// The instructions that the product needs. A vector has a 32-bit lane for each of some outputs.
 ///
@@ -32,17 +32,11 @@ pub unsafe fn accumulate<I: Instructions, const ROWS: usize, const V: usize>(
     sums: &mut [Line],
 ) {
     let (rows, width) = (sums.len(), V * I::LANES);
-    // The block after next is fetched bit by bit while this one is in use.
-    let lines = size_of::<Int8Block>() / 64;
-    let share = lines.div_ceil(rows.div_ceil(ROWS) * SIDE / width);
     for (block, inputs) in panel.iter().zip(inputs.chunks_exact(rows)) {
-        let mut ahead = std::ptr::from_ref(block).wrapping_add(2).cast::<u8>();
+        let mut prefetcher = Prefetcher::after(block, rows.div_ceil(ROWS) * SIDE / width);
         for output in (0..SIDE).step_by(width) {
             for_tiles!(rows, ROWS, |first, R| {
-                for _ in 0..share {
-                    prefetch(ahead);
-                    ahead = ahead.wrapping_add(64);
-                }
+                prefetcher.advance();
                 let (inputs, sums) = (&inputs[first..][..R], &mut sums[first..][..R]);
                 // SAFETY: the tile's outputs lie inside the block.
                 unsafe { tile::<I, R, V>(block, output, inputs, sums) };

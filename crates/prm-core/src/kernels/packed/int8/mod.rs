@@ -126,4 +126,16 @@ mod tests {
         }
         println!("{} kernels ran", kernels().count());
     }
+
+    /// Only VNNI reads the whole offset, so the test above may not.
+    #[test]
+    fn the_offset_takes_the_weights_added_128_out() {
+        let rng = &mut ChaCha8Rng::seed_from_u64(0);
+        for Quantized { quads, offset, .. } in
+            (0..21).map(|kind| Quantized::new(&line(rng, kind).0))
+        {
+            let bytes = quads.iter().flat_map(|quad| quad.to_le_bytes());
+            assert_eq!(offset, -128 * bytes.map(|it| i32::from(it.cast_signed())).sum::<i32>());
+        }
+    }
 }

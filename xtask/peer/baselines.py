@@ -82,15 +82,15 @@ def main() -> None:
     for name, rule in rules.items():
         scores = [[rule(row)] * len(row["steps"]) for row in rows]
         report = evaluate(args.prm, "outcome", args.outcomes, scores)
-        print(f"{name}: {figure(report, 'auc')}, {figure(report, 'within_problem_auc')}")
+        print(
+            f"{name}: {figure(report, 'auc')}, {figure(report, 'within_problem_auc')}"
+        )
 
     # The best rule on the benchmark itself, so a ceiling for rules of this kind.
     steps = [len(row["steps"]) for row in solutions(args.prm, args.first_errors)]
     results = []
     for longest, blamed in itertools.product(range(1, 9), range(4)):
-        scores = [
-            [float(n <= longest or t != blamed) for t in range(n)] for n in steps
-        ]
+        scores = [[float(n <= longest or t != blamed) for t in range(n)] for n in steps]
         report = evaluate(args.prm, "first-error", args.first_errors, scores)
         results.append((report["f1"], longest, blamed, figure(report, "f1")))
     _, longest, blamed, f1 = max(results)

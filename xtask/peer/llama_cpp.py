@@ -34,7 +34,8 @@ def run(program: str, *flags: object) -> list[dict[str, Any]]:
     """The JSON lines that one of llama.cpp's programs prints."""
     if not shutil.which(program):
         sys.exit(f"{program} is not on the PATH; conda-forge's llama.cpp has it")
-    done = subprocess.run([program, *map(str, flags)], capture_output=True, text=True)
+    command = [program, *map(str, flags)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{program} failed:\n{done.stderr[-2000:]}")
     return [json.loads(it) for it in done.stdout.splitlines() if it.startswith("{")]

@@ -63,7 +63,7 @@ def decoding_speed(prm: Path, judge: Path, samples: int) -> float:
         flags += ["--problem", PROBLEM, f"-n{samples}", f"--max-new-tokens={tokens}"]
         # Spares the reward model its work, which is not timed.
         flags += ["--max-tokens=1", "--temperature=1", "--json"]
-        command = [prm, "search", "best-of-n", *map(str, flags)]
+        command = [str(prm), "search", "best-of-n", *map(str, flags)]
         found = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
         return found["tokens"], found["sampling_seconds"]
 

@@ -16,8 +16,10 @@ pub enum StepVector {
     /// The hidden state at its last token.
     #[default]
     Last,
-    /// That, followed by the mean of the hidden states of all its tokens. A frozen decoder was never
-    /// taught to carry a step's mistake to its end, and the mean sees it where it is made.
+    /// The mean of the hidden states of its tokens. A frozen decoder was never taught to carry a
+    /// step's mistake to its end, and the mean sees it where it is made.
+    Mean,
+    /// The two, side by side.
     LastAndMean,
 }
 
@@ -29,16 +31,16 @@ pub(crate) struct Spans {
     owners: Vec<usize>,
     /// One over each span's length.
     shares: Vec<f32>,
-    /// The last token and the span of each read.
-    lasts: Vec<usize>,
+    /// The span of each read, and its last token if that is wanted too.
     of_reads: Vec<usize>,
+    lasts: Option<Vec<usize>>,
 }
 
 impl StepVector {
     /// The size of a step vector, from that of a hidden state.
     pub(crate) fn width(self, hidden: usize) -> usize {
         match self {
-            Self::Last => hidden,
+            Self::Last | Self::Mean => hidden,
             Self::LastAndMean => 2 * hidden,
         }
     }
@@ -50,7 +52,7 @@ impl StepVector {
             return (forest, spans);
         }
         let every_token = (0..forest.tokens()).collect();
-        spans.lasts = std::mem::replace(&mut forest.reads, every_token);
+        let lasts = std::mem::replace(&mut forest.reads, every_token);
         let lengths = sequences.iter().flat_map(|sequence| {
             let starts = [0].into_iter().chain(sequence.reads().iter().map(|read| read + 1));
             sequence
@@ -60,7 +62,7 @@ impl StepVector {
                 .map(|(read, start)| (read + 1).saturating_sub(start))
         });
         let mut known = HashMap::new();
-        for (&last, length) in spans.lasts.iter().zip(lengths.map(|length| length.max(1))) {
+        for (&last, length) in lasts.iter().zip(lengths.map(|length| length.max(1))) {
             let span = *known.entry((last, length)).or_insert(spans.shares.len());
             if span == spans.shares.len() {
                 let upwards = std::iter::successors(Some(last), |&it| forest.mask.parent(it));
@@ -70,6 +72,7 @@ impl StepVector {
             }
             spans.of_reads.push(span);
         }
+        spans.lasts = (self == Self::LastAndMean).then_some(lasts);
         (forest, spans)
     }
 }
@@ -77,7 +80,7 @@ impl StepVector {
 impl Spans {
     /// From the output for the planned forest to `[reads, width]`.
     pub fn pool<B: Backend>(&self, states: Tensor<B, 2>) -> Tensor<B, 2> {
-        if self.lasts.is_empty() {
+        if self.of_reads.is_empty() {
             return states;
         }
         let (device, count) = (&states.device(), self.shares.len());
@@ -88,7 +91,11 @@ impl Spans {
             IndexingUpdateOp::Add,
         );
         let means = sums * from_values(self.shares.clone(), [count, 1], device);
-        Tensor::cat(vec![select_rows(states, &self.lasts), select_rows(means, &self.of_reads)], 1)
+        let means = select_rows(means, &self.of_reads);
+        match &self.lasts {
+            Some(lasts) => Tensor::cat(vec![select_rows(states, lasts), means], 1),
+            None => means,
+        }
     }
 }
 
@@ -104,9 +111,12 @@ mod tests {
     fn a_step_is_its_last_state_and_the_mean_of_its_own_tokens() {
         let first = Sequence { ids: vec![1, 3, 8, 2, 4], reads: vec![1, 2, 4] };
         let second = Sequence { ids: vec![1, 3, 8, 10], reads: vec![1, 3] };
-        let (forest, spans) = StepVector::LastAndMean.plan(&[&first, &second]);
-        let states = forest.reads.iter().map(|&token| forest.ids[token] as f32).collect();
-        let vectors = spans.pool(from_values::<Flex, 2>(states, [6, 1], &Default::default()));
-        assert_eq!(to_values(vectors), [3., 2., 8., 8., 4., 3., 3., 2., 10., 9.]);
+        let vectors = |kind: StepVector| {
+            let (forest, spans) = kind.plan(&[&first, &second]);
+            let states = forest.reads.iter().map(|&token| forest.ids[token] as f32).collect();
+            to_values(spans.pool(from_values::<Flex, 2>(states, [6, 1], &Default::default())))
+        };
+        assert_eq!(vectors(StepVector::Mean), [2., 8., 3., 2., 9.]);
+        assert_eq!(vectors(StepVector::LastAndMean), [3., 2., 8., 8., 4., 3., 3., 2., 10., 9.]);
     }
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::sentence::ends_sentence;
 
-const FENCE: &str = r"(?m:^[ \t]*(?:`{3,}[^`\n]*$|~{3,}))";
+const FENCE: &str = r"(?m:^[ \t]*(?:(?:[-*+]|\d+[.)]) +)?(?:`{3,}[^`\n]*|~{3,}[^~\n]*)$)";
 /// What opens a span that is never cut, and what closes it.
 const SPANS: [(&str, &str); 5] =
     [("$$", "$$"), (r"\[", r"\]"), (r"\(", r"\)"), (r"\begin{", r"\end{"), ("`", "`")];
@@ -49,7 +49,8 @@ pub fn paragraphs(text: &str, within: Range<usize>) -> impl Iterator<Item = Rang
             let mark = BLANK_LINES.find_at(text, at)?;
             match fence_end(text, mark.range()) {
                 Some(end) => at = end,
-                None => return Some(offset + mark.end()),
+                None if mark.as_str().starts_with('\n') => return Some(offset + mark.end()),
+                None => at = mark.end(),
             }
         }
     })
@@ -93,28 +94,31 @@ fn leads_on(before: &str, after: &str) -> bool {
     is_displayed || before.trim_end().trim_end_matches('*').ends_with([':', '：'])
 }
 
-/// If `mark` opens a code fence, the end of the line that closes it, or else of the text.
+/// If `mark` opens a code fence, where that is closed. One that names a language may have been cut
+/// off, and runs to the end. Any other that is never closed is plain text.
 fn fence_end(text: &str, mark: Range<usize>) -> Option<usize> {
-    let opening = text[mark.clone()].trim_start_matches([' ', '\t']);
-    let sign = opening.chars().next().filter(|sign| ['`', '~'].contains(sign))?;
-    let length =
-        Some(opening.len() - opening.trim_start_matches(sign).len()).filter(|&it| it > 2)?;
+    const LONGEST: usize = 10;
+    let line = &text[mark.clone()];
+    let opening = &line[line.find(['`', '~'])?..];
+    let language = opening.trim_start_matches(['`', '~']);
+    let signs =
+        opening.get(..(opening.len() - language.len()).min(LONGEST)).filter(|it| it.len() > 2)?;
     let mut end = mark.end;
-    for (index, line) in text[mark.end..].split_inclusive('\n').enumerate() {
-        let signs = line.trim();
-        if index > 0 && signs.len() >= length && signs.chars().all(|it| it == sign) {
+    for line in text[mark.end..].split_inclusive('\n') {
+        if line.trim_end().ends_with(signs) {
             return Some(end + line.trim_end().len());
         }
         end += line.len();
     }
-    Some(end)
+    (!language.trim().is_empty()).then_some(end)
 }
 
 /// The length of what follows a `$` up to the one that closes it, unless these are prices.
 fn inline_formula(before: &str, after: &str) -> Option<usize> {
     let is_digit = |it: char| it.is_ascii_digit();
     let mut ends = after.match_indices(['$', '\n']);
-    let (end, _) = ends.find(|&(at, _)| !after[..at].ends_with('\\')).filter(|it| it.1 == "$")?;
+    let is_escaped = |at: usize| (at - after[..at].trim_end_matches('\\').len()) % 2 == 1;
+    let (end, _) = ends.find(|&(at, _)| !is_escaped(at)).filter(|it| it.1 == "$")?;
     let (inside, rest) = (&after[..end], &after[end + 1..]);
     let is_padded = inside.starts_with(' ') && !rest.trim_start().starts_with(is_digit);
     let is_price = before.ends_with(is_digit) || rest.starts_with(is_digit);

@@ -17,6 +17,8 @@ use serde::{Deserialize, Serialize};
 use crate::DataError;
 use breaks::{Unit, paragraphs, units};
 
+static BLANK_LINE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\n[^\S\n]*\n").expect("the pattern is valid"));
 static THINK_TAG: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("</?think>").expect("the pattern is valid"));
 
@@ -25,8 +27,8 @@ type Pieces<'a> = Box<dyn Iterator<Item = Range<usize>> + 'a>;
 
 /// How a solution's text is cut into steps.
 ///
-/// A step keeps its indentation and loses the other whitespace around it. `<think>` and `</think>`
-/// end a step and are removed. Only `On` ever cuts inside a code fence.
+/// Steps are trimmed, and `<think>` and `</think>` end a step and are removed. `Lines`, `Sentences`
+/// and `Auto` keep a step's indentation, and never cut inside a code fence.
 ///
 /// ```
 /// let steps = prm_data::Splitter::Sentences.split("Mr. Li pays $1.50. That leaves $3.");
@@ -89,17 +91,17 @@ impl Splitter {
             is_open = &text[tag.clone()] == "<think>";
             (std::mem::replace(&mut start, tag.end)..tag.start, is_thinking)
         });
+        let place = move |piece: &str| {
+            let start = piece.trim_start().as_ptr().addr() - text.as_ptr().addr();
+            start..start + piece.trim().len()
+        };
         let pieces = blocks.flat_map(move |(block, is_thinking)| -> Pieces<'a> {
             match self {
-                Self::BlankLines => Box::new(paragraphs(text, block)),
+                Self::BlankLines => Box::new(BLANK_LINE.split(&text[block]).map(place)),
                 Self::Lines => by_unit(text, block, Unit::Line),
                 Self::Sentences => by_unit(text, block, Unit::Sentence),
                 Self::Auto => auto::steps(text, block, is_thinking),
-                Self::On(separator) => {
-                    let offset = |piece: &str| piece.as_ptr().addr() - text.as_ptr().addr();
-                    let pieces = text[block].split(separator.as_str());
-                    Box::new(pieces.map(move |it| offset(it)..offset(it) + it.len()))
-                }
+                Self::On(separator) => Box::new(text[block].split(separator.as_str()).map(place)),
             }
         });
         pieces.filter_map(|piece| trimmed(text, piece))

@@ -41,6 +41,7 @@ fn sentences_survive_numbers_formulas_abbreviations_and_code() {
         "He has 5$. ¦She has 3$. ¦They have $ 8. ¦I have $ 1.",
         r"Let $x = 1. Y$ hold. ¦Take $ a. B $ too. ¦And \(c. D\), \[e. F\] and $$g. H$$. ¦Done.",
         r"It is \$4. ¦So $y = \$5. Z$ is more.",
+        r"Take $a \\$. ¦Then $b$.",
         "Mr. Li and Dr. Ray meet at 3 p.m. on Friday, i.e. Today. ¦They leave at 5 p.m. ¦It is 6 ft. long.",
         "J. K. Lee knows John F. Doe. ¦He stands at point A. ¦Then he walks.",
         "So 5! = 120 and n! is more. ¦Count 1, 2, ... and stop. ¦He said \"No.\" ¦**It is 4.** ¦Yes.",
@@ -56,14 +57,22 @@ fn sentences_survive_numbers_formulas_abbreviations_and_code() {
 
 #[test]
 fn code_keeps_its_fences_whole_and_its_indentation() {
-    for splitter in [Splitter::BlankLines, Splitter::Lines] {
+    for splitter in [Splitter::Lines, Splitter::Sentences, Splitter::Auto] {
         check(
             &splitter,
-            "Code.\n\n¦````\n```\n\nx\n````\n\n¦~~~\na\n\nb\n~~~\n\n¦```\nopen\n\nend",
+            "Code.\n\n¦````\n```\n\nx\n````\n\n¦~~~\na\n\nb\n~~~\n\n¦```py\nopen\n\nend",
         );
         check(&splitter, "for x in y:\n\n¦    t += x\n\n¦\treturn t\n\n¦```a``` b\n\n¦c");
+        check(&splitter, "a\n\n¦1. ```py\n   x\n\n   y```\n\n¦b\n\n¦~~~~~~~~\n\n¦c");
     }
     check(&Splitter::Lines, "a. b\n¦\\[\nc\n\\]\n¦d:\n¦e");
+}
+
+/// Stored runs hold a hash of their steps.
+#[test]
+fn the_default_splits_as_it_did_in_the_first_release() {
+    assert_eq!(split_steps("  a\n\n```\n  b\n\n  c\n```", None), ["a", "```\n  b", "c\n```"]);
+    assert_eq!(split_steps("a\n  b", Some("\n")), ["a", "b"]);
 }
 
 #[test]

@@ -216,6 +216,10 @@ impl Validation {
                 return Ok(Threshold::default());
             }
         };
+        // That nothing was held out has been said already.
+        if benchmark.solutions().is_empty() {
+            return Ok(Threshold::default());
+        }
         let benchmark = if self.supervision == Supervision::Outcomes {
             benchmark.without_step_labels()
         } else {

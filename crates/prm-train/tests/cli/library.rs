@@ -1,7 +1,7 @@
 //! The library, as a program of its own would use it.
 
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use prm_train::burn::prelude::Tensor;
 use prm_train::eval::{Benchmark, Kind};
@@ -10,7 +10,6 @@ use prm_train::prm_core::TrainingOps;
 use prm_train::prm_data::{Dataset, Problem, Solution};
 use prm_train::recipe::{Backbone, Tuning};
 use prm_train::{Device, Error, Recipe, Scorer, ScorerOptions, TrainOptions, train, train_with};
-use rayon::prelude::*;
 
 use crate::scratch::{Scratch, assert_close, fixture};
 
@@ -149,25 +148,29 @@ fn a_run_with_frozen_weights_loads_its_backbone_once() {
     assert!(summary.unwrap().before["auc"].is_number());
 }
 
+/// The second call of a round often reaches a thread that is waiting inside the first.
 #[test]
 fn rayon_tasks_may_share_a_scorer() {
     let mut options = ScorerOptions::default();
-    (options.device, options.prefix_cache_bytes) = (Device::Cpu, 1 << 20);
-    let scorer = Scorer::load(fixture("llama").to_str().unwrap(), &options).unwrap();
+    options.device = Device::Cpu;
+    let scorer = Arc::new(Scorer::load(fixture("llama").to_str().unwrap(), &options).unwrap());
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let score = move || scorer.score_steps("p", &["1 + 1 = 2. ".repeat(30)]).unwrap().step_logits;
+    let started = Instant::now();
+    let (expected, call) = (pool.install(&score), started.elapsed());
+
     let (done, results) = std::sync::mpsc::channel();
-    // A deadlock would never return, so this thread only waits for so long.
-    std::thread::spawn(move || {
-        let score = |index: usize| {
-            let scores = scorer.score_steps(&(index % 40).to_string(), &["1 + 1 = 2. ".repeat(20)]);
-            f64::from(scores.unwrap().step_logits[0])
-        };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
-        done.send(
-            pool.install(|| {
-                (0..200).into_par_iter().with_max_len(1).map(score).collect::<Vec<_>>()
-            }),
-        )
-    });
-    let logits = results.recv_timeout(Duration::from_secs(120)).expect("the tasks end");
-    assert_close(&logits[160..], &logits[..40], 1e-4);
+    for round in 0..40 {
+        for _ in 0..2 {
+            let (score, done) = (score.clone(), done.clone());
+            pool.spawn(move || done.send(score()).unwrap());
+            std::thread::sleep(call * round / 60);
+        }
+        for _ in 0..2 {
+            assert_eq!(
+                results.recv_timeout(Duration::from_secs(60)).expect("no deadlock"),
+                expected
+            );
+        }
+    }
 }

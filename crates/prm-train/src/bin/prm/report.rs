@@ -29,6 +29,8 @@ impl Args {
                 self.out.display()
             );
         }
-        Ok(fs_err::write(self.out, prm_train::report(&self.runs)?)?)
+        fs_err::write(&self.out, prm_train::report(&self.runs)?)?;
+        tracing::info!("the report is in {}", self.out.display());
+        Ok(())
     }
 }

@@ -48,7 +48,7 @@ def measure(sides: Sides, rows: list[Row]) -> None:
             flags.append(f"--set=training.micro_batch_tokens={length}")
             result = sides.ours(work, *flags)
             name = f"An update, `{tuning}`" + (
-                ", `Recompute`" if RECOMPUTE in flags else ""
+                ", gradient checkpointing" if RECOMPUTE in flags else ""
             )
             command = sides.train_command(work, sides.fresh("run"))
             process = start(*command, *flags, "--dry-run")

@@ -18,6 +18,7 @@ import quantised
 import reading
 import samples
 from processes import THREADS, finish, start
+from server import largest_gap
 from sides import Sides, Work
 
 HERE = Path(__file__).parent
@@ -76,7 +77,7 @@ def compare(sides: Sides, name: str, work: Work, runs: int, notes: list[str]) ->
     if runs > 1:
         ratios = [f"{second.seconds / first.seconds:.2f}x" for first, second in turns]
         notes.append(f"{name}: {', '.join(ratios)} turn by turn")
-    gap = max(abs(a - b) for a, b in zip(ours.numbers, theirs.numbers, strict=True))
+    gap = largest_gap([ours.numbers], [theirs.numbers])
     tokens, both = sum(theirs.lengths), [ours, theirs]
     speeds = [
         f"{tokens / side.seconds:.0f}" if tokens else f"{side.seconds:.2f} s"

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import llama_cpp
+from server import largest_gap
 from sides import Sides, Work
 
 BACKBONE = "HuggingFaceTB/SmolLM2-360M"
@@ -47,10 +48,10 @@ def score(sides: Sides, work: Work, runs: int) -> bool:
     row(f"{name}, int8", speeds["int8"], f"llama.cpp `{setting}`", speeds["llama"])
     row("The same", speeds["int8"], "PyTorch", speeds["torch"])
     row("The same, f32", speeds["f32"], "PyTorch", speeds["torch"])
-    gaps = {}
-    for name in ["f32", "int8"]:
-        pairs = zip(results[name].numbers, results["torch"].numbers, strict=True)
-        gaps[name] = max(abs(a - b) for a, b in pairs)
+    gaps = {
+        dtype: largest_gap([results[dtype].numbers], [results["torch"].numbers])
+        for dtype in ["f32", "int8"]
+    }
     print(f"| Largest difference in a logit: {gaps} |", flush=True)
     return gaps["f32"] <= 1e-4
 

@@ -116,13 +116,29 @@ impl Prefetcher {
     #[inline(always)]
     pub fn advance(&mut self) {
         for _ in 0..self.lines {
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: a prefetch never faults, whatever the address, and SSE is part of x86-64.
-            unsafe {
-                use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                _mm_prefetch::<_MM_HINT_T1>(self.next.cast());
-            }
+            prefetch::<false>(self.next);
             self.next = self.next.wrapping_add(CACHE_LINE);
+        }
+    }
+}
+
+/// Fetches a value that will be read in a moment.
+#[inline(always)]
+pub fn prefetch_to_l1<T>(value: *const T) {
+    for offset in (0..size_of::<T>()).step_by(CACHE_LINE) {
+        prefetch::<true>(value.cast::<u8>().wrapping_add(offset));
+    }
+}
+
+#[inline(always)]
+fn prefetch<const TO_L1: bool>(_line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and SSE is part of x86-64.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match TO_L1 {
+            true => _mm_prefetch::<_MM_HINT_T0>(_line.cast()),
+            false => _mm_prefetch::<_MM_HINT_T1>(_line.cast()),
         }
     }
 }
@@ -132,8 +148,10 @@ impl Prefetcher {
 macro_rules! for_tiles {
     ($rows:expr, $most:expr, |$first:ident, $size:ident| $tile:expr) => {{
         let (rows, mut $first): (usize, usize) = ($rows, 0);
-        for left in (1..=rows.div_ceil($most)).rev() {
-            let size = (rows - $first).div_ceil(left);
+        let tiles = rows.div_ceil($most);
+        let (least, larger) = (rows / tiles, rows % tiles);
+        for index in 0..tiles {
+            let size = least + usize::from(index < larger);
             for_tiles!(size, $most, $size, $tile, 1 2 3 4 5 6);
             $first += size;
         }

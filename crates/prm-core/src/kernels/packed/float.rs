@@ -1,32 +1,50 @@
 //! Blocks of floats. Those in 16 bits are widened exactly, and all sums are in `f32`.
 
+use std::any::Any;
 use std::array;
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::block::{Block, Line, Prefetcher, SIDE, for_tiles};
+use super::block::{Block, Line, Prefetcher, SIDE, for_tiles, prefetch_to_l1};
 use crate::kernels::Widen;
 use crate::kernels::tile::ROWS;
 
 /// The terms between two prefetches.
 const TERMS: usize = 8;
+/// How many terms ahead their weights are fetched from the L2 cache.
+const AHEAD: usize = 6;
 
 /// `[inputs, outputs]`
 #[repr(C, align(64))]
 pub struct FloatBlock<T>([[T; SIDE]; SIDE]);
+
+impl<T: Widen> FloatBlock<T> {
+    #[inline(always)]
+    fn zeros() -> Self {
+        Self([[T::narrow(0.0); SIDE]; SIDE])
+    }
+
+    #[inline(always)]
+    fn widen_into<'a>(&self, wide: &'a mut FloatBlock<f32>) -> &'a FloatBlock<f32> {
+        for (wide, narrow) in wide.0.as_flattened_mut().iter_mut().zip(self.0.as_flattened()) {
+            *wide = narrow.widen();
+        }
+        wide
+    }
+}
 
 impl<T: Widen + 'static> Block for FloatBlock<T> {
     type Input = [f32; SIDE];
 
     #[inline(always)]
     fn pack(weights: &[Line; SIDE]) -> Self {
-        let mut block = [[T::narrow(0.0); SIDE]; SIDE];
-        for (input, row) in block.iter_mut().enumerate() {
+        let mut block = Self::zeros();
+        for (input, row) in block.0.iter_mut().enumerate() {
             for (to, Line(weights)) in row.iter_mut().zip(weights) {
                 *to = T::narrow(weights[input]);
             }
         }
-        Self(block)
+        block
     }
 
     fn value(&self, output: usize, input: usize) -> f32 {
@@ -49,7 +67,7 @@ struct Task<'a, T> {
     sums: &'a mut [Line],
 }
 
-impl<T: Widen> WithSimd for Task<'_, T> {
+impl<T: Widen + 'static> WithSimd for Task<'_, T> {
     type Output = ();
 
     #[inline(always)]
@@ -58,25 +76,25 @@ impl<T: Widen> WithSimd for Task<'_, T> {
     }
 }
 
-impl<T: Widen> Task<'_, T> {
+impl<T: Widen + 'static> Task<'_, T> {
     /// Runs with tiles that are `V` vectors wide.
     #[inline(always)]
     fn run<S: Simd, const V: usize>(self, simd: S) {
         let Self { panel, inputs, sums } = self;
         let (rows, groups) = (sums.len(), SIDE / (V * S::F32_LANES));
-        let mut wide = [Line::ZERO; SIDE];
+        let mut wide = None;
         for (block, inputs) in panel.iter().zip(inputs.chunks_exact(rows)) {
-            for (Line(wide), narrow) in wide.iter_mut().zip(&block.0) {
-                for (wide, narrow) in wide.iter_mut().zip(narrow) {
-                    *wide = narrow.widen();
-                }
-            }
+            // A copy of what is `f32` already would push the sums out of the L1 cache.
+            let weights = match (block as &dyn Any).downcast_ref() {
+                Some(weights) => weights,
+                None => block.widen_into(wide.get_or_insert_with(FloatBlock::zeros)),
+            };
             let calls = rows.div_ceil(ROWS) * groups * SIDE / TERMS;
             let prefetcher = &mut Prefetcher::after(block, calls);
             for group in 0..groups {
                 for_tiles!(rows, ROWS, |first, R| {
                     let (inputs, sums) = (&inputs[first..][..R], &mut sums[first..][..R]);
-                    tile::<S, R, V>(simd, (&wide, group), inputs, sums, prefetcher);
+                    tile::<S, R, V>(simd, (weights, group), inputs, sums, prefetcher);
                 });
             }
         }
@@ -87,16 +105,18 @@ impl<T: Widen> Task<'_, T> {
 #[inline(always)]
 fn tile<S: Simd, const R: usize, const V: usize>(
     simd: S,
-    (weights, group): (&[Line; SIDE], usize),
+    (weights, group): (&FloatBlock<f32>, usize),
     inputs: &[[f32; SIDE]],
     sums: &mut [Line],
     prefetcher: &mut Prefetcher,
 ) {
-    let vectors = |line: &Line| -> [S::f32s; V] { S::as_simd_f32s(&line.0).0.as_chunks().0[group] };
-    let mut held: [_; R] = array::from_fn(|row| vectors(&sums[row]));
-    for (run, lines) in weights.as_chunks::<TERMS>().0.iter().enumerate() {
+    let vectors = |line: &[f32]| -> [S::f32s; V] { S::as_simd_f32s(line).0.as_chunks().0[group] };
+    let mut held: [_; R] = array::from_fn(|row| vectors(&sums[row].0));
+    for (run, lines) in weights.0.as_chunks::<TERMS>().0.iter().enumerate() {
         prefetcher.advance();
         for (term, line) in lines.iter().enumerate() {
+            let ahead = line.as_ptr().wrapping_add(AHEAD * SIDE + group * V * S::F32_LANES);
+            prefetch_to_l1(ahead.cast::<[S::f32s; V]>());
             let weights = vectors(line);
             for row in 0..R {
                 let factor = simd.splat_f32s(inputs[row][TERMS * run + term]);

@@ -54,7 +54,6 @@ pub enum Storage {
 /// A weight of `[outputs, inputs]`, packed.
 pub struct Packed {
     format: Format,
-    storage: Storage,
     /// For the backward pass, which is the first to need it.
     transposed: OnceLock<Box<Self>>,
 }
@@ -68,11 +67,16 @@ impl Packed {
             Storage::F16 => Format::F16(Blocks::new(weight)),
             Storage::Int8 => Format::Int8(Blocks::new(weight)),
         };
-        Self { format, storage, transposed: OnceLock::new() }
+        Self { format, transposed: OnceLock::new() }
     }
 
     pub fn storage(&self) -> Storage {
-        self.storage
+        match self.format {
+            Format::F32(_) => Storage::F32,
+            Format::Bf16(_) => Storage::Bf16,
+            Format::F16(_) => Storage::F16,
+            Format::Int8(_) => Storage::Int8,
+        }
     }
 
     /// The outputs and the inputs.
@@ -88,7 +92,7 @@ impl Packed {
     pub fn transposed(&self) -> &Self {
         self.transposed.get_or_init(|| {
             let values = self.unpack();
-            Box::new(Self::new(Matrix::new(&values, self.shape()[1]).transposed(), self.storage))
+            Box::new(Self::new(Matrix::new(&values, self.shape()[1]).transposed(), self.storage()))
         })
     }
 
@@ -103,7 +107,7 @@ pub fn project(input: &[f32], outputs: Vec<Output>) -> Vec<Vec<f32>> {
     let (mut results, mut outputs) = (Vec::new(), outputs.into_iter().peekable());
     // A merged adapter leaves some weights in another type, and each type has its own input.
     while let Some(first) = outputs.peek().map(|output| output.weight) {
-        let is_alike = |output: &Output| output.weight.storage == first.storage;
+        let is_alike = |output: &Output| output.weight.storage() == first.storage();
         let alike = std::iter::from_fn(|| outputs.next_if(is_alike)).collect();
         results.extend(with_blocks!(first, |blocks| product::project(blocks, input, alike)));
     }
@@ -117,6 +121,6 @@ pub fn swiglu(input: &[f32], [gate, up]: [&Packed; 2]) -> Vec<f32> {
 
 impl fmt::Debug for Packed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Packed({:?}, {:?})", self.storage, self.shape())
+        write!(f, "Packed({:?}, {:?})", self.storage(), self.shape())
     }
 }

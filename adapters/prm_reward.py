@@ -9,15 +9,18 @@ verl: set PRM_URL, and custom_reward_function.path to this file.
 Set PRM_API_KEY if the server asks for a key. This file needs only the standard library.
 """
 
+import contextlib
 import json
 import os
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 TIMEOUT = 600.0
+REASONING = ("reasoning_content", "thinking", "reasoning")
 # TRL's prompts and completions are text, or chat messages.
 Turns = str | Sequence[Mapping[str, Any]]
 
@@ -50,19 +53,52 @@ def get_rewards(
             time.sleep(wait)
 
 
-def last_text(turns: Turns, role: str) -> str:
+def turn_text(turn: Mapping[str, Any]) -> str:
+    """What a message says, with its reasoning and tool calls, as `prm data` reads it."""
+    content = turn.get("content")
+    if isinstance(content, list):
+        content = "".join(p if isinstance(p, str) else part_text(p) for p in content)
+    elif not isinstance(content, str):
+        content = "" if content is None else compact(content)
+    if turn["role"] == "tool":
+        return f"<tool_response>{content}</tool_response>"
+    calls = [tool_call(c.get("function", c)) for c in turn.get("tool_calls") or []]
+    said = "\n".join(filter(None, [content, *calls]))
+    reasoning = next(filter(None, map(turn.get, REASONING)), "")
+    return f"<think>{reasoning}</think>{said}" if reasoning else said
+
+
+def part_text(part: Mapping[str, Any]) -> str:
+    if "text" not in part:
+        warnings.warn(f"a part of the type {part.get('type')} is not scored", stacklevel=1)
+    return str(part.get("text") or "")
+
+
+def tool_call(call: Mapping[str, Any]) -> str:
+    arguments = call.get("arguments")
+    if isinstance(arguments, str):
+        with contextlib.suppress(ValueError):
+            arguments = json.loads(arguments)
+    text = compact({"name": call.get("name"), "arguments": arguments})
+    return f"<tool_call>{text}</tool_call>"
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def as_text(turns: Turns) -> str:
+    """Every turn but the system's, with a blank line between them."""
     if isinstance(turns, str):
         return turns
-    content = next((t.get("content") for t in reversed(turns) if t["role"] == role), "")
-    if isinstance(content, list):
-        return "".join(part.get("text") or "" for part in content)
-    return content or ""
+    spoken = (turn for turn in turns if turn["role"] not in ("system", "developer"))
+    return "\n\n".join(map(turn_text, spoken))
 
 
 def trl_reward(
     url: str, *, batch_size: int = 32, timeout: float = TIMEOUT
 ) -> Callable[..., list[float]]:
-    """A reward function for GRPOTrainer. In a chat, the last user turn is the problem.
+    """A reward function for GRPOTrainer. Tool calls and results are scored too.
 
     A request holds `batch_size` completions, to stay within the server's limits, and
     waits up to `timeout` seconds on a busy server.
@@ -75,8 +111,8 @@ def trl_reward(
         log_metric: Callable[[str, float], None] | None = None,
         **_: object,
     ) -> list[float]:
-        problems = [last_text(turns, "user") for turns in prompts]
-        texts = [last_text(turns, "assistant") for turns in completions]
+        problems = [as_text(turns) for turns in prompts]
+        texts = [as_text(turns) for turns in completions]
         rewards: list[float] = []
         floored = 0
         for start in range(0, len(texts), batch_size):

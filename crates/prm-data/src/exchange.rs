@@ -4,21 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// For each family, what opens the user's turn and what opens the assistant's: ChatML, Llama 3,
-/// Llama 2 and Mistral, Gemma, DeepSeek, and Phi and Zephyr.
-const TURNS: [[&str; 2]; 6] = [
-    ["<|im_start|>user", "<|im_start|>assistant"],
-    ["<|start_header_id|>user<|end_header_id|>", "<|start_header_id|>assistant<|end_header_id|>"],
-    ["[INST]", "[/INST]"],
-    ["<start_of_turn>user", "<start_of_turn>model"],
-    ["<｜User｜>", "<｜Assistant｜>"],
-    ["<|user|>", "<|assistant|>"],
-];
+use crate::special_tokens::{ANY, TURNS};
 
 /// Special tokens and whitespace at either end of a text.
 static EDGES: LazyLock<Regex> = LazyLock::new(|| {
-    let token = r"<\|[a-z0-9_]+\|>|<｜[^｜\s]+｜>|</?s>|<(?:bos|eos|pad|end_of_turn)>|\s";
-    Regex::new(&format!("^(?:{token})+|(?:{token})+$")).expect("the pattern is valid")
+    Regex::new(&format!(r"^(?:{ANY}|\s)+|(?:{ANY}|\s)+$")).expect("the pattern is valid")
 });
 
 /// What a user asked, and what the policy replied.

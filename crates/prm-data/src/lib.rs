@@ -15,18 +15,20 @@ mod read;
 mod record;
 mod row;
 mod source;
+mod special_tokens;
 mod split;
 mod steps;
 mod tally;
 mod task;
+mod thinking;
 mod write;
 
 pub use error::{DataError, Place};
 pub use grade::{Answer, Verdict, grade};
 pub use inspect::{Balance, Inspection, Lengths, Percentiles, inspect};
 use internal::*;
+use options::MAX_ROW_BYTES;
 pub use options::{Format, Neutral, ReadOptions, Truncated};
-use options::{MAX_NESTING, MAX_ROW_BYTES, MAX_STEPS};
 pub use read::{Dataset, Grading, Reader, Solutions};
 pub use record::{Cut, Gain, Pair, Problem, Record, Rollouts, Solution};
 pub use steps::{Splitter, split_steps, step_spans};
@@ -40,8 +42,11 @@ pub mod internal {
     pub use crate::arithmetic::{mean, sigmoid};
     pub use crate::exchange::Exchange;
     pub use crate::grade::is_gold;
+    pub use crate::options::{MAX_NESTING, MAX_STEPS};
     pub use crate::problem_key::ProblemKey;
     pub use crate::record::is_good;
+    pub use crate::row::chat::problem_and_reply;
+    pub use crate::source::glob;
     pub use crate::split::{held_out, problem_rank};
-    pub use crate::steps::unescape;
+    pub use crate::steps::{paragraphs_with_tags, unescape};
 }

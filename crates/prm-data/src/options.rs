@@ -38,6 +38,10 @@ pub struct ReadOptions {
     pub truncated: Truncated,
     /// Whether each rated alternative to a PRM800K step gives a solution too.
     pub siblings: bool,
+    /// Splits text, and leaves padding, as the run folders of format version 1 had it.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub as_version_1: bool,
 }
 
 impl ReadOptions {

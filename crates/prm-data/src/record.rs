@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::thinking;
+
 /// What one row of a data set holds.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -129,6 +131,36 @@ impl Solution {
     /// The text that holds the final answer: the steps after the thinking.
     pub fn answer_text(&self) -> String {
         self.steps.get(self.reasoning_steps..).unwrap_or_default().join("\n\n")
+    }
+
+    /// Puts `<think>` and `</think>` around the steps that are thinking, as a policy wrote them.
+    #[doc(hidden)]
+    pub fn with_think_tags(mut self) -> Self {
+        if let Some(first) = self.steps.first_mut().filter(|_| self.reasoning_steps > 0) {
+            first.insert_str(0, &format!("{}\n", thinking::OPEN));
+        }
+        if (1..self.steps.len()).contains(&self.reasoning_steps) {
+            self.steps[self.reasoning_steps - 1] += &format!("\n{}", thinking::CLOSE);
+        }
+        self
+    }
+
+    /// Undoes [`with_think_tags`](Self::with_think_tags), wherever that leaves no step empty.
+    #[doc(hidden)]
+    pub fn without_think_tags(mut self) -> Self {
+        let mut steps = Vec::from_iter(self.steps.iter().map(String::as_str));
+        let opened = steps.first().and_then(|first| first.strip_prefix(thinking::OPEN));
+        opened.into_iter().for_each(|rest| steps[0] = rest.strip_prefix('\n').unwrap_or(rest));
+        let closed = steps.iter().position(|step| step.ends_with(thinking::CLOSE));
+        closed
+            .into_iter()
+            .for_each(|at| steps[at] = steps[at].trim_end_matches(thinking::CLOSE).trim_end());
+        let is_bare = |step: &&str| !step.is_empty() && thinking::tags(step).next().is_none();
+        if (opened.is_some() || closed.is_some()) && steps.iter().all(is_bare) {
+            self.reasoning_steps = closed.map_or(steps.len(), |at| at + 1);
+            self.steps = steps.into_iter().map(String::from).collect();
+        }
+        self
     }
 
     /// Keeps the first so many steps.

@@ -74,6 +74,14 @@ pub enum Quirk {
     Undecided,
     /// A row with a backspace or a form feed, which is what JSON makes of `\boxed` and `\frac`.
     LostBackslash,
+    /// A row whose prompt or response began or ended in pad or end tokens, which were removed.
+    Padding,
+    /// A row with a message that has an image or another part that is not text, which was left out.
+    NotText,
+    /// A solution whose gold answer is a spreadsheet's error or another stand-in for none.
+    PlaceholderAnswer,
+    /// A solution with the text of an earlier one, and the opposite label.
+    OppositeLabels,
 }
 
 impl Tally {
@@ -107,6 +115,10 @@ impl Tally {
                 ),
                 Quirk::Truncated => ("took", "sample", "cut at the token limit as wrong"),
                 Quirk::Undecided => ("kept", "solution", "that the grader could not decide"),
+                Quirk::Padding => ("removed pad and end tokens from", "row", "at the ends of the text"),
+                Quirk::NotText => ("kept only the text of", "row", "with an image or the like in a message"),
+                Quirk::PlaceholderAnswer => ("found", "solution", "with a placeholder such as #N/A or #DIV/0! for a gold answer"),
+                Quirk::OppositeLabels => ("kept", "solution", "with the same text as an earlier one and the opposite label"),
                 Quirk::LostBackslash => (
                     "kept",
                     "row",

@@ -17,6 +17,7 @@ mod distributed;
 mod error;
 pub mod eval;
 mod export;
+mod http;
 mod hub;
 pub mod label;
 pub mod objective;

@@ -90,6 +90,14 @@ impl Weights {
         Some(&self.entries.get(name)?.shape)
     }
 
+    /// Whether both tensors are there, with other bytes.
+    pub fn differ(&self, one: &str, other: &str) -> Result<bool, ModelError> {
+        match (self.entries.get(one), self.entries.get(other)) {
+            (Some(one), Some(other)) => Ok(self.bytes(one)? != self.bytes(other)?),
+            _ => Ok(false),
+        }
+    }
+
     /// Whether every layer's matrices are. Those that an adapter was merged into are not.
     pub fn is_bf16(&self) -> bool {
         let mut matrices = self

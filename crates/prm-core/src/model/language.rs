@@ -78,7 +78,7 @@ impl<B: FusedOps> LanguageModel<B> {
         let source = Source::stored(&weights, "lm_head.", dtype.on::<B>(&weights, device)?, device);
         let head = || Linear::new(&source, [shape.vocabulary, shape.layer.width], false);
         Ok(Self {
-            lm_head: (!config.ties_embeddings()?).then(head).transpose()?,
+            lm_head: checkpoint.has_own_lm_head()?.then(head).transpose()?,
             decoder: stored_decoder(&weights, shape, dtype, device)?,
             description: Arc::new(Description { tokenizer, tokenizer_files, config, ends }),
         })
@@ -157,7 +157,7 @@ impl<B: FusedOps> LanguageModel<B> {
     /// A hash of the settings and weights, and one of the tokenizer with its template.
     pub fn fingerprints(&self) -> [u128; 2] {
         let Description { tokenizer, tokenizer_files, ends, .. } = &*self.description;
-        let text = json!([&tokenizer.frame, ends]).to_string();
+        let text = json!([&tokenizer.undated_frame, ends]).to_string();
         let mut weights = self.decoder.fingerprint(&json!(self.decoder.config).to_string());
         hash_tensors(&mut weights, &self.lm_head);
         [weights.digest128(), xxh3_128(&[text.as_bytes(), &tokenizer_files.json].concat())]

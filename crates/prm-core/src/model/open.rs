@@ -18,13 +18,24 @@ pub struct Checkpoint<'a> {
 impl Checkpoint<'_> {
     /// The preset that it follows. For a plain causal model, the one `asked` for will do.
     pub fn recognise(&self, asked: Option<&LayoutChoice>) -> Option<LayoutChoice> {
-        let own_name = self.name.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
+        // In the Hub's cache, a model's folder is `NAME/snapshots/COMMIT`.
+        let parts = self.name.rsplit(['/', '\\']).collect_vec();
+        let own_name = match parts[..] {
+            [_, "snapshots", name, ..] | [name, ..] => name.to_lowercase(),
+            [] => String::new(),
+        };
         LayoutChoice::OPEN.into_iter().find(|choice| match choice.preset().map(|it| &it.sign) {
             Some(Sign::Tensor(name)) => self.weights.shape(name).is_some(),
             Some(Sign::Class(end)) => self.config.has_class(end),
             Some(Sign::Name(part)) => asked == Some(choice) || own_name.contains(part),
             None => false,
         })
+    }
+
+    /// As in transformers, a stored head that is no copy of the embeddings overrules the config.
+    pub fn has_own_lm_head(&self) -> Result<bool, ModelError> {
+        let differs = || self.weights.differ("lm_head.weight", "model.embed_tokens.weight");
+        Ok(!self.config.ties_embeddings()? || differs()?)
     }
 
     pub fn head<B: FusedOps>(
@@ -41,8 +52,8 @@ impl Checkpoint<'_> {
                 self.output(&source(output), output, width)?,
             ),
             StoredHead::Verdicts(texts) => {
-                let is_tied = self.config.ties_embeddings()?;
-                let prefix = if is_tied { "model.embed_tokens." } else { "lm_head." };
+                let prefix =
+                    if self.has_own_lm_head()? { "lm_head." } else { "model.embed_tokens." };
                 let shape = [self.config.decoder()?.vocabulary, width];
                 let all = Linear::new(&source(prefix), shape, false)?;
                 (None, all.into_log_odds(self.verdicts(texts)?))

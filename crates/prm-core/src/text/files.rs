@@ -103,6 +103,11 @@ impl TokenizerFiles {
         token.as_str().or(token["content"].as_str()).unwrap_or_default()
     }
 
+    /// The setting `add_bos_token`, which overrules `tokenizer.json`.
+    pub fn adds_bos(&self) -> Option<bool> {
+        self.settings["add_bos_token"].as_bool()
+    }
+
     /// The chat template, or of several the one named `default`.
     pub fn chat_template(&self) -> Option<&str> {
         let entry = &self.settings["chat_template"];

@@ -66,11 +66,20 @@ impl FramedTokenizer {
 
     /// The ids of the whole string, but that a special token in the user's text is spelled out.
     pub fn encode(&self, framed: &Framed) -> Result<Tokens, EncodeError> {
+        self.encode_allowing(framed, |_, _| false)
+    }
+
+    /// As [`encode`](Self::encode), but it keeps a token for which `is_allowed(id, start)` holds.
+    pub fn encode_allowing(
+        &self,
+        framed: &Framed,
+        is_allowed: impl Fn(u32, usize) -> bool,
+    ) -> Result<Tokens, EncodeError> {
         let encoded = self.whole.encode(framed.text.as_str(), false)?;
         let added = self.whole.get_added_vocabulary().get_added_tokens_decoder();
         let mut tokens = Tokens::default();
         for (id, &(start, end)) in encoded.get_ids().iter().zip(encoded.get_offsets()) {
-            if added.contains_key(id) && framed.is_users(start..end) {
+            if added.contains_key(id) && framed.is_users(start..end) && !is_allowed(*id, start) {
                 let spelling = framed.text.get(start..end).unwrap_or_default();
                 tokens.ids.extend(self.plain.encode(spelling)?);
                 tokens.was_spelled = true;

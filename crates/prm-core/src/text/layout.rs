@@ -9,7 +9,7 @@ use tokenizers::Tokenizer;
 
 use super::TokenizerFiles;
 use super::preset::{self, CheckpointPreset, FirstToken, Frame};
-use super::template::{SLOT, around_slots};
+use super::template::{Rendering, SLOT, around_slots};
 use crate::ModelError;
 use crate::json::read_json;
 
@@ -131,14 +131,15 @@ impl Layout {
             }
             Frame::OneTurn { system, tag } => {
                 let turns = [("system", system), ("user", SLOT), ("assistant", SLOT)];
-                let [before, after, _] = around_slots(files, &turns, false)?.ok_or_else(unfit)?;
+                let [before, after, _] =
+                    around_slots(files, &turns, Rendering::Conversation)?.ok_or_else(unfit)?;
                 (layout.before_problem, layout.after_problem) = (before, after);
                 layout.after_step = tag.into();
             }
             Frame::TurnPerStep { verdict } => {
                 let turns = [("user", SLOT), ("assistant", verdict)].repeat(2);
                 let [before, between, after] =
-                    around_slots(files, &turns, false)?.ok_or_else(unfit)?;
+                    around_slots(files, &turns, Rendering::Conversation)?.ok_or_else(unfit)?;
                 layout.before_step = between.strip_prefix(&after).ok_or_else(unfit)?.into();
                 (layout.before_problem, layout.after_step) = (before, after);
                 // The first step shares the problem's turn.

@@ -1,5 +1,8 @@
 //! The text that a chat template puts around the turns of a conversation.
 
+use std::fmt::Write;
+
+use itertools::Itertools;
 use minijinja::{Environment, Error, ErrorKind, context};
 
 use super::TokenizerFiles;
@@ -8,12 +11,21 @@ use crate::ModelError;
 /// Stands for a user's text, which never reaches the template.
 pub const SLOT: &str = "\u{e000}slot\u{e000}";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rendering {
+    Conversation,
+    /// The last text opens the assistant's turn.
+    Prompt,
+    /// A prompt that is the same every day, or an error.
+    UndatedPrompt,
+}
+
 /// Renders `turns`, each a role and its content, and gives the `N` texts around their slots.
-/// With `prompt`, the last text opens the assistant's turn. `None` if there is no template.
+/// `None` if there is no template.
 pub fn around_slots<const N: usize>(
     files: &TokenizerFiles,
     turns: &[(&str, &str)],
-    prompt: bool,
+    rendering: Rendering,
 ) -> Result<Option<[String; N]>, ModelError> {
     let Some(template) = files.chat_template() else {
         return Ok(None);
@@ -25,17 +37,38 @@ pub fn around_slots<const N: usize>(
     jinja.add_function("raise_exception", |message: String| {
         Err::<(), _>(Error::new(ErrorKind::InvalidOperation, message))
     });
+    if rendering != Rendering::UndatedPrompt {
+        jinja.add_function("strftime_now", |format: &str| {
+            let mut text = String::new();
+            write!(text, "{}", chrono::Local::now().format(format))?;
+            Ok::<_, Error>(text)
+        });
+    }
     let messages = turns.iter().map(|(role, content)| context! { role, content });
     let values = context! {
         messages => messages.collect::<Vec<_>>(),
-        add_generation_prompt => prompt,
+        add_generation_prompt => rendering != Rendering::Conversation,
         bos_token => files.named_token("bos_token"),
         eos_token => files.named_token("eos_token"),
     };
     let fault = |cause: &dyn std::fmt::Display| {
         ModelError::file(&files.path.with_file_name(""), format!("the chat template: {cause}"))
     };
-    let text = jinja.render_str(template, values).map_err(|cause| fault(&cause))?;
+    let text = jinja
+        .render_str(&without_generation_blocks(template), values)
+        .map_err(|cause| fault(&cause))?;
     let pieces = text.split(SLOT).map(String::from).collect::<Vec<_>>();
     pieces.try_into().map(Some).map_err(|_| fault(&"it does not show each turn exactly once"))
+}
+
+/// transformers' `{% generation %}` marks the assistant's text for a loss mask, and changes no text.
+fn without_generation_blocks(template: &str) -> String {
+    let statements = template.split("{%").map(|piece| {
+        match piece.split_once("%}").map(|(it, _)| it.trim_matches(['-', '+']).trim()) {
+            Some("generation") => piece.replacen("generation", "if true", 1),
+            Some("endgeneration") => piece.replacen("endgeneration", "endif", 1),
+            _ => piece.into(),
+        }
+    });
+    statements.collect_vec().join("{%")
 }

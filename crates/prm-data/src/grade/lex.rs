@@ -1,6 +1,7 @@
 //! Turns LaTeX, Unicode or plain text into tokens, and drops what is only formatting.
 
 use num_bigint::BigInt;
+use unicode_normalization::UnicodeNormalization;
 
 use super::MAX_ANSWER_BYTES;
 use super::numeral::{self, Commas};
@@ -12,11 +13,13 @@ const TEXT: &str = "text textbf textit textrm textnormal textsf texttt mbox hbox
 const STYLES: &str = "mathbf mathit mathsf mathbb boldsymbol bm bold operatorname vec \
     overrightarrow underline boxed fbox";
 const IGNORED: &str = "left right big Big bigg Bigg bigl bigr Bigl Bigr displaystyle textstyle \
-    quad qquad rm bf it euro pounds";
+    quad qquad rm bf it euro pounds checkmark large Large";
+/// Commands that only point at the answer, if they come before it.
+const POINTERS: &str = "Rightarrow rightarrow Longrightarrow longrightarrow implies to therefore";
 /// Words that add nothing to an answer.
 const FILLERS: &str = "approximately approx about roughly exactly option choice";
 /// Commands that plain text writes without a backslash.
-const BARE_COMMANDS: &str = "sqrt pi inf infty infinity sin cos tan cot sec csc arcsin arccos \
+const BARE_COMMANDS: &str = "frac sqrt pi inf infty infinity sin cos tan cot sec csc arcsin arccos \
     arctan ln log lg exp";
 
 const GREEK: &str = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi \
@@ -47,6 +50,11 @@ pub fn tokens(text: &str, commas: Commas) -> Option<Vec<Token>> {
 /// Whether a word names a function or a constant.
 pub fn is_maths(word: &str) -> bool {
     position(BARE_COMMANDS, word).is_some()
+}
+
+/// Whether this is a tick, an arrow or the like, which only draws the eye to an answer.
+pub fn is_decoration(character: char) -> bool {
+    "✅✓✔☑→⇒⟹⟶➡➜➔👉∴\u{fe0f}".contains(character)
 }
 
 /// Where `word` stands in a list of words.
@@ -92,7 +100,7 @@ impl<'a> Lexer<'a> {
             self.command();
         } else if SUPERSCRIPTS.contains(next) || next == '⁻' {
             self.superscript();
-        } else {
+        } else if !(self.tokens.is_empty() && (self.eat("->") || self.eat("=>"))) {
             self.rest = &self.rest[next.len_utf8()..];
             self.character(next);
         }
@@ -102,6 +110,20 @@ impl<'a> Lexer<'a> {
         let symbol = match character {
             '$' | '€' | '£' | '¥' | '~' | '"' | '`' | '\u{feff}' => return self.apart = true,
             _ if character.is_whitespace() => return self.apart = true,
+            // An arrow between two things says something.
+            _ if is_decoration(character)
+                && (self.tokens.is_empty() || !self.rest.contains(char::is_alphanumeric)) =>
+            {
+                return self.apart = true;
+            }
+            '¼'..='¾' | '⅐'..='⅞' => {
+                self.push(Token::Command("frac".into()));
+                let parts: String = character.to_string().nfkc().collect();
+                return parts
+                    .split('⁄')
+                    .flat_map(str::parse)
+                    .for_each(|part| self.push_integer(part));
+            }
             '{' => {
                 self.braces.push(Brace::Group);
                 '{'
@@ -116,7 +138,7 @@ impl<'a> Lexer<'a> {
             '+' if self.eat("/-") => '±',
             '−' | '–' => '-',
             '×' | '·' | '⋅' => '*',
-            '÷' => '/',
+            '÷' | '⁄' => '/',
             '，' | '、' => ',',
             '（' => '(',
             '）' => ')',
@@ -157,6 +179,11 @@ impl<'a> Lexer<'a> {
             self.push(Token::Symbol(','));
         } else if let Some(number) = numeral::spelt_out(&lower, &mut self.rest) {
             self.push_integer(number.into());
+        } else if lower == "negative"
+            && self.tokens.is_empty()
+            && self.rest.trim_start().starts_with(|c: char| c.is_ascii_digit())
+        {
+            self.push(Token::Symbol('-'));
         } else if is_maths(&lower) && !is_unit {
             self.named(&lower);
         } else if matches!(lower.as_str(), "a" | "p") && self.eat(".m") {
@@ -214,6 +241,14 @@ impl<'a> Lexer<'a> {
             "frac" | "dfrac" | "tfrac" | "cfrac" => return self.with_two_arguments("frac"),
             "binom" | "dbinom" | "tbinom" => return self.with_two_arguments("binom"),
             "mathbb" if self.eat("{R}") => 'ℝ',
+            "color" | "textcolor" | "colorbox" => {
+                if self.eat("[") {
+                    self.take_while(|c| c != '{');
+                }
+                self.braced();
+                return self.open(Brace::Style);
+            }
+            _ if self.tokens.is_empty() && position(POINTERS, name).is_some() => return,
             _ if position(TEXT, name).is_some() => return self.open(Brace::Text),
             _ if position(STYLES, name).is_some() => return self.open(Brace::Style),
             _ if position(IGNORED, name).is_some() => return self.apart = true,
@@ -284,8 +319,8 @@ impl<'a> Lexer<'a> {
         if !token.is_any("{}") {
             self.brackets += token.nesting();
         }
+        self.apart &= token.is('(');
         self.tokens.push(token);
-        self.apart = false;
     }
 
     fn push_integer(&mut self, value: BigInt) {

@@ -22,7 +22,10 @@ mod value;
 
 use std::fmt;
 
+use extract::Reply;
+use itertools::Itertools;
 use numeral::Commas;
+use token::Token;
 use value::Value;
 
 /// The longest answer that is read, in bytes. The solution around it may have any length.
@@ -64,13 +67,19 @@ impl fmt::Display for Verdict {
 /// assert_eq!(grade("I cannot tell.", "9"), Verdict::Undecided);
 /// ```
 pub fn grade(solution: &str, gold: &str) -> Verdict {
-    match (Answer::find(solution), extract::gold_answer(gold).and_then(Answer::read)) {
-        (Some(answer), Some(expected)) => match answer.matches(&expected) {
-            Verdict::Wrong if is_placeholder(gold) => Verdict::Undecided,
-            verdict => verdict,
-        },
-        _ => Verdict::Undecided,
+    let Some(expected) = extract::gold_answer(gold).and_then(Answer::read) else {
+        return Verdict::Undecided;
+    };
+    match expected.judge(Reply::of(solution)) {
+        Verdict::Wrong if is_placeholder(gold) => Verdict::Undecided,
+        verdict => verdict,
     }
+}
+
+/// Whether two gold fields hold the same answer, whatever working is around it.
+pub(crate) fn is_same_gold(left: &str, right: &str) -> bool {
+    let [left, right] = [left, right].map(|gold| extract::gold_answer(gold).and_then(Answer::read));
+    left.zip(right).is_some_and(|(left, right)| left.matches(&right) == Verdict::Correct)
 }
 
 /// Whether a gold field holds an answer at all, and not a blank or a stand-in for one.
@@ -79,10 +88,17 @@ pub fn is_gold(gold: &str) -> bool {
 }
 
 /// Whether this is what spreadsheets and data frames write for a missing value.
-fn is_placeholder(gold: &str) -> bool {
-    const PLACEHOLDERS: &str = "n/a #n/a n.a. na <na> nan null none nil unknown tbd \
-        #div/0! #name? #null! #num! #ref! #value!";
-    lex::position(PLACEHOLDERS, &gold.trim().to_lowercase()).is_some()
+pub(crate) fn is_placeholder(gold: &str) -> bool {
+    let gold = gold.trim().to_lowercase();
+    // A spreadsheet's errors are translated: `#VALUE!` is `#WERT!` in German, and `#N/A` is `#NV`.
+    let is_error = gold.strip_prefix('#').is_some_and(|name| {
+        name.bytes().all(|byte| byte == b'#')
+            || (name.starts_with(|c: char| c.is_alphabetic() || "¡¿".contains(c))
+                && !name.contains(' '))
+    });
+    is_error
+        || gold.starts_with("err:")
+        || lex::position("n/a n.a. na <na> nan null none nil unknown tbd", &gold).is_some()
 }
 
 /// A solution's final answer, read once so that it is cheap to compare with many others.
@@ -98,16 +114,43 @@ pub struct Answer {
     as_list: Option<Value>,
     /// The other reading of `2,5`, which is too doubtful to make an answer correct.
     as_decimal: Option<Value>,
+    /// The other reading of `5 m`, with the letter as a variable.
+    as_algebra: Option<Value>,
 }
 
 impl Answer {
     /// The final answer of a solution, or `None` if it gives none or is cut off inside it.
     pub fn find(solution: &str) -> Option<Self> {
-        let mut answer = Self::read(extract::final_answer(solution)?)?;
-        if extract::is_exclaimed(&answer.text, solution) {
+        Self::of(Reply::of(solution))
+    }
+
+    fn of(reply: Reply) -> Option<Self> {
+        let mut answer = Self::read(reply.final_answer()?)?;
+        // It may be a factorial or an exclamation.
+        if answer.text.ends_with('!') && reply.boxes().is_empty() {
             (answer.value, answer.as_list) = (None, None);
         }
         Some(answer)
+    }
+
+    /// Grades a reply against this gold answer, whose kind says what else to look for in it.
+    fn judge(&self, reply: Reply) -> Verdict {
+        let Some(answer) = Self::of(reply) else { return Verdict::Undecided };
+        let against = |text| Self::read(text).map_or(Verdict::Undecided, |it| it.matches(self));
+        match (&self.value, answer.matches(self)) {
+            (Some(Value::List(_)), Verdict::Wrong | Verdict::Undecided)
+                if let boxes @ [_, _, ..] = &reply.boxes()[..] =>
+            {
+                match against(boxes.join(", ")) {
+                    Verdict::Correct => Verdict::Correct,
+                    _ => against(boxes.iter().unique().join(", ")),
+                }
+            }
+            (Some(Value::Choice(..)), Verdict::Undecided) if let Some(letter) = reply.choice() => {
+                against(letter.into())
+            }
+            (_, verdict) => verdict,
+        }
     }
 
     /// Whether this answer equals another. The order of the two does not matter.
@@ -121,7 +164,11 @@ impl Answer {
         let may_equal = |a: &Self, b: &Self| {
             verdict_of(a.as_decimal.as_ref(), b.value.as_ref()) == Verdict::Correct
         };
+        let as_algebra = |a: &Self, b: &Self| {
+            verdict_of(a.as_algebra.as_ref(), b.value.as_ref()) == Verdict::Correct
+        };
         match verdict_of(self.read_beside(other), other.read_beside(self)) {
+            _ if as_algebra(self, other) || as_algebra(other, self) => Verdict::Correct,
             Verdict::Wrong if may_equal(self, other) || may_equal(other, self) => {
                 Verdict::Undecided
             }
@@ -144,7 +191,16 @@ impl Answer {
         let as_decimal = (is_two_items && !text.contains(", "))
             .then(|| text.replace("{,}", ".").replace(',', "."))
             .and_then(|dotted| parse::answer(&lex::tokens(&dotted, Commas::GroupDigits)?));
-        Some(Self { text, spelling: token::spelling(&tokens), value, as_list, as_decimal })
+        let closed_up = tokens.iter().map(Token::closed_up).collect_vec();
+        let as_algebra = (closed_up != tokens).then(|| parse::answer(&closed_up)).flatten();
+        Some(Self {
+            text,
+            spelling: token::spelling(&tokens),
+            value,
+            as_list,
+            as_decimal,
+            as_algebra,
+        })
     }
 
     /// The reading that suits `other`: `100,200` is a list only beside a list.

@@ -15,7 +15,8 @@ pub enum Commas {
 }
 
 /// Marks between groups of three digits that cannot be a list's.
-const GROUP_MARKS: [&str; 6] = [",\\!", "{,}", "\\,", "\\ ", " ", "\u{202f}"];
+const GROUP_MARKS: [&str; 10] =
+    [",\\!", "{,}", "\\,", "\\ ", " ", "\u{a0}", "\u{2009}", "\u{202f}", "'", "’"];
 
 const BELOW_TWENTY: &str = "zero one two three four five six seven eight nine ten eleven twelve \
     thirteen fourteen fifteen sixteen seventeen eighteen nineteen";

@@ -35,7 +35,7 @@ pub struct Literal {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Word {
     pub letters: String,
-    /// Whether a space comes before it.
+    /// Whether a space comes before it, or before a round bracket that it follows.
     pub apart: bool,
     /// Whether it is inside `\text` or the like.
     pub upright: bool,
@@ -75,6 +75,14 @@ impl Token {
     /// The letter, if this is a word of one.
     pub fn letter(&self) -> Option<char> {
         self.word()?.letters.chars().exactly_one().ok()
+    }
+
+    /// The token, but with no space before it if it is a lone letter.
+    pub fn closed_up(&self) -> Self {
+        match self.word().filter(|word| !word.upright && self.letter().is_some()) {
+            Some(word) => Self::Word(Word { apart: false, ..word.clone() }),
+            None => self.clone(),
+        }
     }
 
     /// 1 for an opening bracket, -1 for a closing one. Kinds need not match: `(0, 1]`.

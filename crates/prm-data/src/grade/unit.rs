@@ -65,13 +65,40 @@ pub fn strip(tokens: &[Token]) -> (&[Token], Unit) {
         let measures = vec![("base".into(), base.value.to_string())];
         return (&tokens[..1], Unit { measures, scale: None });
     }
+    if let Some((quantity, words)) = bracketed_noun(tokens) {
+        return (quantity, read(words).unwrap_or_default());
+    }
     token::outermost(tokens)
-        .filter(|&(start, token)| start > 0 && starts_unit(&tokens[..start], token))
+        .filter(|&(start, _)| start > 0 && starts_unit(&tokens[..start], &tokens[start..]))
         .find_map(|(start, _)| Some((&tokens[..start], read(&tokens[start..])?)))
         .unwrap_or((tokens, Unit::default()))
 }
 
-fn starts_unit(quantity: &[Token], token: &Token) -> bool {
+/// A number, and the words in brackets after it: `11 (pears)`.
+fn bracketed_noun(tokens: &[Token]) -> Option<(&[Token], &[Token])> {
+    let (quantity, brackets) = tokens.split_at(tokens.iter().rposition(|token| token.is('('))?);
+    let (_, words, _) = token::enclosed(brackets)?;
+    let is_noun = match words.first()? {
+        Token::Word(word) => {
+            word.apart && (word.letters.len() > 2 || measure(&word.letters).is_some())
+        }
+        sign => sign.is_any("%°"),
+    };
+    // `cm^2` has a number, and `toy cars and trucks` a comma.
+    let is_plain = words.iter().tuple_windows().all(|(before, token)| {
+        token.word().is_some()
+            || token.is_any("/^.,'")
+            || before.is('^')
+            || (token.is('-') && before.letter().is_none())
+    });
+    let is_number = matches!(quantity.last()?, Token::Number(_) | Token::Symbol('}'))
+        && quantity.iter().all(|token| token.word().is_none());
+    (is_noun && is_plain && is_number).then_some((quantity, words))
+}
+
+/// Whether `rest`, which is not empty, begins with a unit.
+fn starts_unit(quantity: &[Token], rest: &[Token]) -> bool {
+    let token = &rest[0];
     let is_complete = quantity.last().is_some_and(|last| match last {
         Token::Symbol(_) => last.nesting() == -1 || last.is_any("π!"),
         Token::Command(_) => false,
@@ -82,12 +109,25 @@ fn starts_unit(quantity: &[Token], token: &Token) -> bool {
         let takes_angle = |name: &str| !matches!(name, "frac" | "sqrt");
         quantity.iter().any(|token| matches!(token, Token::Command(name) if takes_angle(name)))
     };
+    // In `4 + 5 m` and in `2 m n`, the letter is a variable.
+    let is_variable = || {
+        let is_sum = token::outermost(quantity).any(|(at, sign)| at > 0 && sign.is_any("+-"));
+        let is_factor = |next: &Word| {
+            !next.upright
+                && next.letters.len() == 1
+                && next.letters != "a"
+                && measure(&next.letters).is_none()
+        };
+        token.letter().is_some()
+            && (is_sum || rest.get(1).and_then(Token::word).is_some_and(is_factor))
+    };
     is_complete
         && match token {
             Token::Word(word) if word.is_prose() => true,
             // `2m` is algebra, and `2 m` a length.
             Token::Word(Word { letters, apart, upright }) => {
-                let known = measure(letters).is_some() && (*apart || letters.len() > 1);
+                let known =
+                    measure(letters).is_some() && (*apart || letters.len() > 1) && !is_variable();
                 let upright = *upright && !matches!(letters.as_str(), "e" | "i");
                 let ordinal = position("st nd rd th", letters).is_some() && quantity.len() == 1;
                 (known || upright || ordinal) && is_numeric()

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::problems::answer_row;
 use crate::error::{Fault, excerpt};
+use crate::grade::is_same_gold;
 use crate::source::Source;
 use crate::{DataError, Place, Problem, ProblemKey, Quirk, Solution, Tally};
 
@@ -27,11 +28,11 @@ pub(crate) struct Answers {
 }
 
 impl Answers {
-    pub fn read(path: &Path) -> Result<Self, DataError> {
+    pub fn read(path: &Path, tally: &mut Tally) -> Result<Self, DataError> {
         const REMEDY: &str = "--answers takes rows with an `answer`, and a `problem` or an `id`";
-        let mut source = Source::open(path, &mut Tally::default())?;
+        let mut source = Source::open(path, tally)?;
         let mut answers = Self::default();
-        while let Some(row) = source.next() {
+        while let Some(row) = source.next(tally) {
             let problem = row.and_then(answer_row);
             answers.add(problem.map_err(|fault| fault.fatal(REMEDY).at(source.place()))?);
         }
@@ -52,12 +53,19 @@ impl Answers {
             *entry = entry.filter(|&known| known == at || agrees(known));
         }
         let (at, known) = (self.problems.len(), &self.problems);
+        // GSM8K's two configurations work towards each answer in other words.
+        let has_answer = |other: usize| match (&known[other].answer, &new.answer) {
+            (Some(theirs), Some(own)) if theirs != own => is_same_gold(theirs, own),
+            (theirs, own) => theirs == own,
+        };
         if let Some(id) = &new.id {
-            index(&mut self.by_id, id_text(id), at, |other| known[other] == new);
+            index(&mut self.by_id, id_text(id), at, |other| {
+                known[other].problem == new.problem && has_answer(other)
+            });
         }
         if !new.problem.is_empty() {
             let key = ProblemKey::of(&new.problem);
-            index(&mut self.by_problem, key, at, |other| known[other].answer == new.answer);
+            index(&mut self.by_problem, key, at, has_answer);
         }
         self.problems.push(new);
     }

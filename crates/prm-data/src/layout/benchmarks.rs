@@ -1,8 +1,6 @@
 //! ProcessBench and PRMBench.
 
-use std::cmp::Ordering;
-
-use super::{Parsed, Parser};
+use super::{Parsed, Parser, first_error};
 use crate::error::{Fault, counted};
 use crate::row::{Row, flag, integer, text};
 use crate::{Dropped, Quirk, Record, Solution};
@@ -12,8 +10,8 @@ pub(super) fn process_bench(mut row: Row) -> Parsed {
     let steps = row.list("steps", text)?;
     let label = row.required("label", integer)?;
     let first_error = match usize::try_from(label) {
-        Ok(step) if step < steps.len() => step,
-        _ if label == -1 => steps.len(),
+        Ok(step) if step < steps.len() => Some(step),
+        _ if label == -1 => None,
         _ => {
             let steps = counted(steps.len(), "step");
             return Err(Fault::row(format!(
@@ -21,18 +19,13 @@ pub(super) fn process_bench(mut row: Row) -> Parsed {
             )));
         }
     };
-    let labels = (0..steps.len()).map(|step| match step.cmp(&first_error) {
-        Ordering::Less => Some(1.0),
-        Ordering::Equal => Some(0.0),
-        Ordering::Greater => None,
-    });
     let id = row.id()?;
     let split = id.as_ref().and_then(|id| id.as_str()?.rsplit_once('-'));
     Ok(Some(Record::Solution(Solution {
         subset: split.map(|(split, _)| split.to_owned()),
         id,
         problem: row.problem()?,
-        labels: Some(labels.collect()),
+        labels: Some(first_error::labels(steps.len(), first_error)),
         steps,
         correct: row.optional("final_answer_correct", flag)?,
         ..Solution::default()

@@ -1,11 +1,13 @@
-//! Pointing out fields that look like a sample or a label, and are not read.
+//! Pointing out what a row holds that is not read, or that seems to be damaged.
+
+use serde_json::Value;
 
 use super::Parser;
-use super::detect::{SAMPLES, SOLUTION, is_catalogued};
-use crate::row::Row;
+use crate::Quirk;
+use crate::row::{Row, chat};
 
 /// Names for supervision, each with the field of ours that it would fill.
-const LOOKALIKES: [(&str, &str); 11] = [
+const LOOKALIKES: [(&str, &str); 12] = [
     ("correct", "correct"),
     ("label", "correct"),
     ("is_correct", "correct"),
@@ -17,24 +19,10 @@ const LOOKALIKES: [(&str, &str); 11] = [
     ("gold_answer", "answer"),
     ("ground_truth", "answer"),
     ("final_answer", "answer"),
+    ("target", "answer"),
 ];
 
 impl Parser {
-    /// Drops a problem set's own `solution` from a row that has a sample under a name we read.
-    pub(super) fn set_reference_aside(&mut self, row: &mut Row) {
-        let chosen = self.options.format.is_some() || self.options.columns.contains_key("solution");
-        let mut samples = SOLUTION[1..].iter().chain(&SAMPLES).chain(&["outputs"]);
-        if !chosen
-            && row.has("solution")
-            && !row.has("steps")
-            && is_catalogued(row)
-            && let Some(name) = samples.find(|name| row.has(name))
-        {
-            self.remark_on_choice(name, "solution");
-            row.fields.shift_remove("solution");
-        }
-    }
-
     /// Samples are often saved beside a reference `solution`, which would be read instead.
     pub(super) fn remark_on_rivals(&mut self, row: &Row) {
         const ENDINGS: &str =
@@ -43,14 +31,17 @@ impl Parser {
             let singular = name.strip_suffix('s').unwrap_or(name);
             let is_rival = ENDINGS.split(' ').any(|ending| singular.ends_with(ending))
                 || name.starts_with("generated")
-                || matches!(name.as_str(), "solutions" | "model_solution");
+                || matches!(
+                    name.as_str(),
+                    "solutions" | "model_solution" | "messages" | "conversations"
+                );
             if is_rival && (value.is_string() || value.is_array()) {
                 self.remark_on_choice("solution", name);
             }
         }
     }
 
-    fn remark_on_choice(&mut self, read: &str, ignored: &str) {
+    pub(super) fn remark_on_choice(&mut self, read: &str, ignored: &str) {
         let remark = format!("read `{read}` and ignored `{ignored}`; --column picks the field");
         self.tally.remarks.insert(remark);
     }
@@ -75,4 +66,28 @@ impl Parser {
             });
         }
     }
+}
+
+/// What is odd anywhere in a row.
+pub(super) fn quirks(row: &Row) -> impl Iterator<Item = Quirk> + use<> {
+    let has = |is_odd: fn(&Value) -> bool| row.fields.values().any(|value| holds(value, is_odd));
+    let lost_backslash = has(|value| {
+        value.as_str().is_some_and(|text| text.contains('\u{8}') || text.contains('\u{c}'))
+    });
+    let media = has(|message| {
+        let mut parts = message.get("content").and_then(Value::as_array).into_iter().flatten();
+        message.get("role").is_some() && parts.any(|part| chat::part(part).is_none())
+    });
+    [(lost_backslash, Quirk::LostBackslash), (media, Quirk::NotText)]
+        .into_iter()
+        .filter_map(|(has, quirk)| has.then_some(quirk))
+}
+
+fn holds(value: &Value, is_odd: fn(&Value) -> bool) -> bool {
+    is_odd(value)
+        || match value {
+            Value::Array(items) => items.iter().any(|item| holds(item, is_odd)),
+            Value::Object(fields) => fields.values().any(|field| holds(field, is_odd)),
+            _ => false,
+        }
 }

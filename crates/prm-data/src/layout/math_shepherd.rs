@@ -24,8 +24,7 @@ impl Parser {
             problem += segments.remove(0).0;
         }
         let opening = segments[0].0;
-        let start = first_step(opening).or_else(|| Some(opening.find('?')? + 1));
-        let (statement, step) = opening.split_at(start.unwrap_or(0));
+        let (statement, step) = problem_and_step(opening).unwrap_or(("", opening));
         let problem = (problem + statement).trim().to_owned();
         if problem.is_empty() {
             return Err(Fault::row("no problem before a `Step 1:` or a `?` in `input`"));
@@ -43,6 +42,11 @@ impl Parser {
             ..Solution::default()
         })))
     }
+}
+
+/// Parts a problem from the first step, which follows it with no separator.
+pub(super) fn problem_and_step(text: &str) -> Option<(&str, &str)> {
+    Some(text.split_at(first_step(text).or_else(|| Some(text.find('?')? + 1))?))
 }
 
 fn first_step(text: &str) -> Option<usize> {

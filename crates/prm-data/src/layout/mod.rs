@@ -1,8 +1,12 @@
 //! From rows to records, one module for each family of layouts.
 
+mod aliases;
 mod answers;
 mod benchmarks;
+mod conflicts;
+mod conversations;
 mod detect;
+mod first_error;
 mod ignored;
 mod math_shepherd;
 mod own;
@@ -11,18 +15,18 @@ mod problems;
 mod samples;
 #[cfg(test)]
 mod tests;
+mod text;
 mod trl;
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use answers::Answers;
 pub(crate) use answers::id_text;
+use conflicts::Conflicts;
 
 use crate::error::{Fault, counted};
+use crate::grade::is_placeholder;
 use crate::row::Row;
-use crate::steps::after_thinking;
 use crate::{
     DataError, Format, MAX_ROW_BYTES, MAX_STEPS, Quirk, ReadOptions, Record, Solution, Splitter,
     Tally,
@@ -48,7 +52,12 @@ pub(crate) struct Parser {
     found_columns: HashSet<String>,
     /// PRMBench's categories and ids so far.
     seen: HashSet<(String, String)>,
+    conflicts: Conflicts,
     splitter: Splitter,
+    /// Whether the current row's prompt ends by opening the thinking.
+    is_thinking: bool,
+    /// Whether the current row had padding.
+    is_padded: bool,
     /// How many solutions came as text, and how many of those are one step of several sentences.
     texts: u64,
     unsplit_texts: u64,
@@ -63,15 +72,20 @@ impl Parser {
                  write --column FIELD=PATH, where FIELD is one of: {FIELDS}"
             )));
         }
+        let mut tally = Tally::default();
+        let answers = options.answers.as_deref().map(|path| Answers::read(path, &mut tally));
         Ok(Self {
             options: options.clone(),
-            tally: Tally::default(),
+            answers: answers.transpose()?,
+            tally,
             needs_samples: false,
             layout: None,
-            answers: options.answers.as_deref().map(Answers::read).transpose()?,
             found_columns: HashSet::new(),
             seen: HashSet::new(),
             splitter: options.splitter()?.unwrap_or_default(),
+            conflicts: Conflicts::default(),
+            is_thinking: false,
+            is_padded: false,
             texts: 0,
             unsplit_texts: 0,
         })
@@ -96,10 +110,14 @@ impl Parser {
 
     pub fn parse(&mut self, mut row: Row) -> Parsed {
         self.map_columns(&mut row)?;
-        self.set_reference_aside(&mut row);
+        let quirks = ignored::quirks(&row);
+        self.find_samples(&mut row);
+        self.label_first_error(&mut row)?;
+        conversations::flatten(&mut row)?;
+        self.join_reasoning(&mut row);
+        self.read_prompt(&mut row);
         let format = self.format_of(&row)?;
         let prompt = row.has_only_prompt();
-        let is_misescaped = row.fields.values().any(has_lost_backslash);
         let mut record = match format {
             Format::Solutions => self.solution(row),
             Format::Pairs => self.pair(row),
@@ -123,10 +141,16 @@ impl Parser {
             if let Some(answers) = self.answers.as_ref().filter(|_| single) {
                 answers.join(solution, prompt, &mut self.tally)?;
             }
+            if solution.correct.is_none() && solution.answer.as_deref().is_some_and(is_placeholder)
+            {
+                self.tally.count_quirk(Quirk::PlaceholderAnswer);
+            }
+            if self.conflicts.add(solution) {
+                self.tally.count_quirk(Quirk::OppositeLabels);
+            }
         }
-        if is_misescaped && record.is_some() {
-            self.tally.count_quirk(Quirk::LostBackslash);
-        }
+        let quirks = quirks.chain(self.is_padded.then_some(Quirk::Padding));
+        quirks.filter(|_| record.is_some()).for_each(|quirk| self.tally.count_quirk(quirk));
         self.layout.get_or_insert(format);
         self.tally.layout.get_or_insert(format);
         Ok(record)
@@ -171,31 +195,6 @@ impl Parser {
         }
         row.fields.extend(mapped);
         Ok(())
-    }
-
-    /// Stops just past the limit, which is enough for the row to be refused.
-    fn split(&self, text: &str) -> Vec<String> {
-        self.splitter.split_at_most(text, MAX_STEPS + 1)
-    }
-
-    /// A solution that has only the steps of `text`, and the count of those that are thinking.
-    fn split_solution(&mut self, text: &str) -> Solution {
-        let (steps, reply) = (self.split(text), after_thinking(text));
-        let replied = if reply.len() == text.len() { steps.len() } else { self.split(reply).len() };
-        let reasoning_steps = steps.len().saturating_sub(replied);
-        let is_unsplit = steps.len() == 1 && Splitter::Auto.split_at_most(text, 2).len() == 2;
-        self.texts += 1;
-        self.unsplit_texts += u64::from(is_unsplit);
-        Solution { steps, reasoning_steps, ..Solution::default() }
-    }
-}
-
-fn has_lost_backslash(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text.contains('\u{8}') || text.contains('\u{c}'),
-        Value::Array(items) => items.iter().any(has_lost_backslash),
-        Value::Object(fields) => fields.values().any(has_lost_backslash),
-        _ => false,
     }
 }
 

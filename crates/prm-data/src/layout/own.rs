@@ -38,7 +38,7 @@ impl Parser {
         Ok(Solution {
             id: row.id()?,
             problem,
-            answer: row.answer()?,
+            answer: self.gold(row)?,
             correct: row.optional("correct", flag)?,
             labels: row.optional_list("labels", nullable(probability))?,
             subset: row.subset("subset")?,

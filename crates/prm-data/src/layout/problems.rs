@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::detect::detect;
 use super::{Parsed, Parser};
 use crate::error::Fault;
-use crate::row::{PROBLEM, Row, answer};
+use crate::row::{PROBLEM, Row};
 use crate::{Format, Problem, Quirk, Record};
 
 impl Parser {
@@ -26,6 +26,11 @@ impl Parser {
                 .remedy(
                     "keep the two in separate files, or pass --format problems to ignore samples",
                 ));
+        }
+        if row.fields.get("context").is_some_and(Value::is_string) {
+            self.tally
+                .remarks
+                .insert("ignored the field `context`, which some problems need".into());
         }
         let problem = row.problem()?;
         let problem = with_id_and_answer(problem, row)?;
@@ -51,8 +56,8 @@ pub(crate) fn answer_row(mut row: Row) -> Result<Problem, Fault> {
 const IDS: [&str; 4] = ["custom_id", "id", "unique_id", "idx"];
 
 fn with_id_and_answer(problem: String, mut row: Row) -> Result<Problem, Fault> {
-    let name = row.first_of(&["answer", "final_answer", "gold_answer", "ground_truth", "gold"]);
-    let given = row.optional(name, answer)?.flatten();
+    let given = row.gold(row.first_of(&["answer", "final_answer"]))?;
+    let given = given.or_else(|| Some(row.named_gold()?.1));
     // MATH has no answer field: the answer is boxed in the reference solution.
     let boxed = || {
         let solution = row.fields.get("solution").and_then(Value::as_str)?;

@@ -7,7 +7,7 @@ use super::{CopyBudget, Parsed, Parser};
 use crate::error::{Fault, counted};
 use crate::row::chat;
 use crate::row::{Converted, PROBLEM, Row, flag, nullable, text};
-use crate::{Dropped, Quirk, Record, Solution, Truncated};
+use crate::{Dropped, Quirk, Record, Solution, Truncated, thinking};
 
 struct Sample {
     text: String,
@@ -63,8 +63,12 @@ impl Parser {
         }
         let verdicts = one_each(&mut row, "correct", samples.len(), flag)?;
         let reasons = one_each(&mut row, "finish_reason", samples.len(), text)?;
-        let mut shared =
-            Solution { id: row.id()?, problem, answer: row.answer()?, ..Solution::default() };
+        let mut shared = Solution {
+            id: row.id()?,
+            problem,
+            answer: self.gold(&mut row)?,
+            ..Solution::default()
+        };
         shared.subset = row.subset("subset")?;
         self.remark_on_unused(&row, true);
         if let Some(answers) = &self.answers {
@@ -140,13 +144,19 @@ fn one_each<T>(
     }
 }
 
-/// Plain text, or a choice with `text` or `message`, and a `finish_reason`.
+/// Plain text, turns, or a choice with `text` or `message`, and a `finish_reason`.
 fn sample(mut value: Value) -> Converted<Sample> {
     let finish_reason = value["finish_reason"].as_str().map(String::from);
-    let text = if let Some(message) = value.get_mut("message").filter(|m| !m.is_null()) {
+    let text = if value.is_array() {
+        chat::exchange(value)?.1
+    } else if let Some(message) = value.get_mut("message").filter(|m| !m.is_null()) {
         chat::content(message.take())?
     } else {
-        text(value.get_mut("text").map(Value::take).unwrap_or(value))?
+        let reasoning = chat::reasoning(&value).to_owned();
+        thinking::joined(
+            &reasoning,
+            &text(value.get_mut("text").map(Value::take).unwrap_or(value))?,
+        )
     };
     Ok(Sample { text, finish_reason })
 }
@@ -156,7 +166,7 @@ fn response_sample(body: &Row) -> Sample {
     let items = body.fields["output"].as_array().into_iter().flatten();
     let texts = items.flat_map(|item| {
         let parts = item["content"].as_array().into_iter().flatten();
-        let end = if item["type"] == "reasoning" { "</think>" } else { "\n\n" };
+        let end = if item["type"] == "reasoning" { thinking::CLOSE } else { "\n\n" };
         parts.filter_map(|part| part["text"].as_str()).flat_map(move |text| [text, end])
     });
     let reason = body.at_path("incomplete_details.reason").and_then(|why| text(why).ok());

@@ -15,7 +15,7 @@ impl Parser {
             problem: row.problem()?,
             steps: row.list("completions", text)?,
             labels: Some(row.list("labels", nullable(probability))?),
-            answer: row.answer()?,
+            answer: self.gold(&mut row)?,
             correct: row.optional("correct", flag)?,
             ..Solution::default()
         };
@@ -41,19 +41,20 @@ impl Parser {
         if problem.is_empty() {
             return Err(row.missing("prompt"));
         }
-        let (chosen, rejected) = (self.split(&chosen), self.split(&rejected));
+        let (chosen, rejected) =
+            (self.split_solution(&chosen).steps, self.split_solution(&rejected).steps);
         self.checked_pair(Pair { problem, prefix: Vec::new(), chosen, rejected, target: 1.0 })
     }
 
     pub(super) fn trl_unpaired(&mut self, mut row: Row) -> Parsed {
-        let split = self.split_solution(&reply(&mut row, "completion")?.1);
+        let split = self.split_solution(&row.required("completion", text)?);
         if split.steps.is_empty() {
             return Err(row.missing("completion"));
         }
         let solution = Solution {
             id: row.id()?,
             problem: row.problem()?,
-            answer: row.answer()?,
+            answer: self.gold(&mut row)?,
             correct: Some(row.required("label", flag)?),
             ..split
         };

@@ -23,7 +23,7 @@ pub fn read_scores(
         such as {\"step_scores\": [0.9, 0.2]} or {\"error\": \"too long\"}";
     let mut source = Source::open(path.as_ref(), &mut Tally::default())?;
     let mut scores = Vec::new();
-    while let Some(row) = source.next() {
+    while let Some(row) = source.next(&mut Tally::default()) {
         let id = solutions.get(scores.len()).and_then(|solution| solution.id.as_ref());
         let read = row.and_then(|row| parse(row, id));
         scores.push(read.map_err(|fault| fault.fatal(REMEDY).at(source.place()))?);
@@ -100,7 +100,8 @@ mod tests {
         for (line, cause) in [
             (r#"{"step_scores": [0.5, -2.5]}"#, "between 0 and 1 but found -2.5"),
             (r#"{"step_scores": [null]}"#, "between 0 and 1 but found null"),
-            (r#"{"step_scores": [NaN]}"#, "not valid JSON"),
+            (r#"{"step_scores": [NaN]}"#, "between 0 and 1 but found null"),
+            (r#"{"step_scores": [0.5,]}"#, "not valid JSON"),
             (r#"{"score": 0.5}"#, "no list `step_scores`"),
             ("[0.5]", "expected a JSON object"),
         ] {

@@ -48,7 +48,7 @@ impl Reader {
     }
 
     fn next_record(&mut self) -> Result<Option<Record>, DataError> {
-        while let Some(row) = self.source.next() {
+        while let Some(row) = self.source.next(&mut self.parser.tally) {
             self.parser.tally.rows += 1;
             if self.source.began_file() {
                 self.parser.forget_layout();

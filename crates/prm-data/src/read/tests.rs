@@ -92,6 +92,8 @@ fn an_answers_file_may_be_the_requests_or_bare_ids_but_not_ambiguous() {
     let answers = r#"
         {"custom_id": "r", "body": {"messages": [{"role": "user", "content": "Q"}]}, "answer": 1}
         {"id": 7, "answer": 2}
+        {"problem": "Alike", "answer": "Add.\n#### 5"}
+        {"problem": "Alike", "answer": "What is the sum? Add.\n#### 5"}
         {"problem": "Twice", "answer": 3}
         {"problem": "twice", "answer": 4}"#;
     std::fs::write(&file, answers).unwrap();
@@ -102,6 +104,7 @@ fn an_answers_file_may_be_the_requests_or_bare_ids_but_not_ambiguous() {
     assert_eq!(written(read(batch)), joined);
     let by_id = read(r#"{"id": "7", "problem": "p", "solution": "s"}"#);
     assert_eq!(column(by_id, "answer"), json!(["2"]));
+    assert_eq!(column(read(r#"{"problem": "Alike", "solution": "5"}"#), "correct"), json!([true]));
     assert!(refusal(read(r#"{"problem": "Twice", "solution": "s"}"#)).contains("disagree"));
 }
 

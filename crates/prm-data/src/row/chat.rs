@@ -1,13 +1,17 @@
 //! Text that may come as a conversation: a list of `role` and `content`.
 
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Converted, list, text};
+use crate::thinking;
+
+/// The names under which servers return a reply's reasoning.
+pub(crate) const REASONING: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
 
 pub(crate) struct Turn {
-    role: String,
-    content: String,
+    pub role: String,
+    pub content: String,
 }
 
 /// A prompt's text. Of a conversation, that is every turn but the system's.
@@ -15,37 +19,107 @@ pub(crate) fn prompt(value: Value) -> Converted<String> {
     if value.is_array() { Ok(joined(&list(value, turn)?)) } else { text(value) }
 }
 
-/// The prompt that a conversation holds, which may be empty, and the assistant's last turn.
+/// The prompt that a conversation holds, and the reply: all that follows the last user's turn. A
+/// conversation that the assistant opens is all reply.
 pub(crate) fn exchange(value: Value) -> Converted<(String, String)> {
-    let mut turns = list(value, turn)?;
-    match turns.pop() {
-        Some(last) if last.role == "assistant" => Ok((joined(&turns), last.content)),
-        last => Err(("the assistant to speak last", last.map(|turn| turn.role).into())),
-    }
+    let turns = list(value, turn)?;
+    let start = match turns.first() {
+        Some(first) if first.role == "assistant" => 0,
+        _ => turns.iter().rposition(|turn| turn.role == "user").map_or(0, |last| last + 1),
+    };
+    let (asked, reply) = turns.split_at(start);
+    let (working, said) = match reply {
+        [working @ .., last] if last.role == "assistant" => (working, last.content.as_str()),
+        [] => return Err(("the assistant to speak last", turns.last().map(|it| &*it.role).into())),
+        _ => (reply, ""),
+    };
+    // Like thinking, earlier turns are scored and not graded.
+    let working = joined(working);
+    let end = if working.is_empty() { "" } else { thinking::CLOSE };
+    Ok((joined(asked), [&working, end, said].concat()))
 }
 
-/// What a message says. Reasoning that a server split off goes back in front, in its block.
+/// A request's messages as the turns up to the user's last, and those after. Only text is taken.
+pub fn problem_and_reply(messages: Vec<Value>) -> Result<(String, String), String> {
+    let mut parts = messages.iter().filter_map(|message| message["content"].as_array()).flatten();
+    if let Some(other) = parts.find(|it| part(it).is_none()) {
+        return Err(format!("a part of the type {} cannot be scored; send text", other["type"]));
+    }
+    let turns =
+        list(messages.into(), turn).map_err(|(expected, _)| format!("expected {expected}"))?;
+    let end =
+        turns.iter().rposition(|turn| turn.role == "assistant").map_or(turns.len(), |at| at + 1);
+    let start = turns[..end].iter().rposition(|turn| turn.role == "user").map_or(0, |at| at + 1);
+    Ok((joined(&turns[..start]), joined(&turns[start..end])))
+}
+
+/// What a message says, with its reasoning in front and its tool calls behind.
 pub(crate) fn content(mut message: Value) -> Converted<String> {
-    let said = match message.get_mut("content").map(Value::take) {
-        None => return Err(("a message with `content`", message)),
-        Some(Value::Null) => String::new(),
-        Some(Value::Array(parts)) => parts.iter().filter_map(|p| p["text"].as_str()).collect(),
+    let calls = message["tool_calls"].as_array().into_iter().flatten();
+    let calls = calls.chain(message.get("function_call").filter(|call| !call.is_null()));
+    let calls = calls.map(|call| tool_call(call.get("function").unwrap_or(call))).collect_vec();
+    let reasoning = reasoning(&message).to_owned();
+    let name = if message.get("from").is_some() { "value" } else { "content" };
+    let said = match message.get_mut(name).map(Value::take) {
+        None if calls.is_empty() => return Err(("a message with `content`", message)),
+        None | Some(Value::Null) => String::new(),
+        Some(Value::Array(parts)) => parts.iter().filter_map(part).collect(),
+        Some(result @ (Value::Object(_) | Value::Number(_) | Value::Bool(_)))
+            if message["role"] == "tool" =>
+        {
+            result.to_string()
+        }
         Some(other) => text(other)?,
     };
-    Ok(match message["reasoning"].as_str().or(message["reasoning_content"].as_str()) {
-        Some(reasoning) => format!("<think>{reasoning}</think>{said}"),
-        None => said,
-    })
+    let said = [said].into_iter().chain(calls).filter(|it| !it.is_empty()).join("\n");
+    Ok(thinking::joined(&reasoning, &said))
 }
 
-fn turn(message: Value) -> Converted<Turn> {
-    match message["role"].as_str() {
-        Some(role) => Ok(Turn { role: role.trim().to_lowercase(), content: content(message)? }),
-        None => Err(("messages with a `role` and `content`", message)),
+pub(crate) fn reasoning(message: &Value) -> &str {
+    REASONING.iter().find_map(|name| message[name].as_str()).unwrap_or_default()
+}
+
+/// The text of one part of a message. An image or the like has none.
+pub(crate) fn part(part: &Value) -> Option<String> {
+    match part["type"].as_str() {
+        Some("thinking") => Some(thinking::joined(reasoning(part), "")),
+        Some("tool_use") => Some(format!("\n{}", tool_call(part))),
+        Some("tool_result") => Some(tool_response(&content(part.clone()).unwrap_or_default())),
+        _ => part.as_str().or(part["text"].as_str()).map(String::from),
     }
 }
 
-fn joined(turns: &[Turn]) -> String {
+/// In the form that Qwen and Hermes write. A call's id differs by chance, and is left out.
+fn tool_call(call: &Value) -> String {
+    let arguments = call.get("arguments").unwrap_or(&call["input"]);
+    let parsed = arguments.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let call = json!({"name": call["name"], "arguments": parsed.as_ref().unwrap_or(arguments)});
+    format!("<tool_call>{call}</tool_call>")
+}
+
+fn tool_response(result: &str) -> String {
+    format!("<tool_response>{result}</tool_response>")
+}
+
+/// OpenAI's `role` and `content`, or ShareGPT's `from` and `value`.
+pub(crate) fn turn(message: Value) -> Converted<Turn> {
+    let Some(role) = message["role"].as_str().or(message["from"].as_str()) else {
+        return Err(("messages with a `role` and `content`", message));
+    };
+    let (role, is_result) =
+        (role.trim().to_lowercase(), message["content"][0]["type"] == "tool_result");
+    let content = content(message)?;
+    let (role, content) = match role.as_str() {
+        _ if is_result => ("tool", content),
+        "tool" | "function" | "observation" => ("tool", tool_response(&content)),
+        "human" => ("user", content),
+        "gpt" | "model" => ("assistant", content),
+        role => (role, content),
+    };
+    Ok(Turn { role: role.into(), content })
+}
+
+pub(crate) fn joined(turns: &[Turn]) -> String {
     let spoken = turns.iter().filter(|turn| !matches!(&*turn.role, "system" | "developer"));
     spoken.map(|turn| &turn.content).join("\n\n")
 }

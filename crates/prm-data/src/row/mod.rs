@@ -12,6 +12,20 @@ use crate::error::{Fault, excerpt};
 /// The names that a problem's statement goes by, ours first.
 pub(crate) const PROBLEM: [&str; 3] = ["problem", "question", "prompt"];
 
+/// Where a gold answer stands, if not under `answer`. These names cannot mean a model's own.
+const GOLD: [&str; 10] = [
+    "reward_model.ground_truth",
+    "ground_truth_answer",
+    "gold_answer",
+    "gt_answer",
+    "correct_answer",
+    "expected_answer",
+    "reference_answer",
+    "ground_truth",
+    "gold",
+    "gt",
+];
+
 /// A row's fields. One that is null counts as absent.
 pub(crate) struct Row {
     pub(crate) fields: Map<String, Value>,
@@ -158,8 +172,44 @@ impl Row {
         serde_json::from_value(value).map_err(|error| Fault::row(format!("in `{name}`, {error}")))
     }
 
-    pub(crate) fn answer(&mut self) -> Result<Option<String>, Fault> {
-        Ok(self.optional("answer", answer)?.flatten())
+    /// The first of the [`GOLD`] paths that holds an answer, and that answer.
+    pub(crate) fn named_gold(&self) -> Option<(&'static str, String)> {
+        GOLD.into_iter().filter(|path| path.split('.').take(1).any(|name| self.has(name))).find_map(
+            |path| {
+                // A truth value under such a name is an outcome.
+                let value =
+                    self.at_path(path).filter(|it| !it.is_boolean() && !it[0].is_boolean())?;
+                let mut alone =
+                    Self { fields: Map::from_iter([(String::new(), value)]), cells: self.cells };
+                Some((path, alone.gold("").ok()??))
+            },
+        )
+    }
+
+    /// A gold answer, which may be a list of one. In a table, `[1, 2]` is an interval.
+    pub(crate) fn gold(&mut self, name: &str) -> Result<Option<String>, Fault> {
+        let cell = self.fields.get(name).and_then(Value::as_str).unwrap_or_default();
+        let is_one = !cell.contains(',');
+        if cell != "[]" {
+            self.expand_cell(name, |item| item.is_string() || is_one);
+        }
+        Ok(self.optional(name, answer)?.flatten())
+    }
+
+    /// Whether the field is a list of texts, which a table's cell is then turned into.
+    pub(crate) fn has_texts(&mut self, name: &str) -> bool {
+        self.expand_cell(name, Value::is_string);
+        self.fields.get(name).is_some_and(|value| value[0].is_string())
+    }
+
+    /// Moves a field to another name, in place of whatever is there.
+    pub(crate) fn rename(&mut self, from: &str, to: &str) {
+        let value = self.fields.shift_remove(from).unwrap_or_default();
+        self.set(to, value);
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: impl Into<Value>) {
+        self.fields.insert(name.into(), value.into());
     }
 }
 

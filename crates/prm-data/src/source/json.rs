@@ -3,7 +3,11 @@
 //! A row's end is found by counting brackets before it is parsed. That bounds its size, never
 //! waits for input past its end, and lets reading go on after a broken line.
 
+use std::borrow::Cow;
 use std::io::BufRead;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 
 use super::{Rows, Text, not_utf8, skip_while, too_large};
 use crate::error::{Fault, excerpt};
@@ -90,7 +94,8 @@ impl JsonRows {
         if !text.starts_with('{') {
             return Err(not_an_object(text));
         }
-        Row::from_json(serde_json::from_str(text).map_err(|error| not_json(text, &error))?)
+        let parse = |text: &str| serde_json::from_str(text).map_err(|error| not_json(text, &error));
+        Row::from_json(parse(text).or_else(|_| parse(&without_bare_floats(text)))?)
     }
 }
 
@@ -160,6 +165,18 @@ impl Scan {
         }
         None
     }
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks. One is a missing value, and the other text.
+fn without_bare_floats(text: &str) -> Cow<'_, str> {
+    static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("the pattern is valid")
+    });
+    FLOAT.replace_all(text, |found: &Captures| match &found[0] {
+        "NaN" => "null".into(),
+        quoted if quoted.starts_with('"') => quoted.into(),
+        infinity => format!("\"{infinity}\""),
+    })
 }
 
 fn not_an_object(text: &str) -> Fault {

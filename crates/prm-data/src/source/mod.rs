@@ -1,5 +1,7 @@
 //! From paths to rows: folders, compression, encodings and the three kinds of file.
 
+mod files;
+mod header;
 mod json;
 mod parquet;
 mod table;
@@ -11,11 +13,13 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use walkdir::WalkDir;
 
-use crate::error::{Fault, counted};
+use crate::error::Fault;
 use crate::row::Row;
 use crate::{DataError, MAX_ROW_BYTES, Place, Tally};
+
+pub use files::glob;
+use files::{extension, list};
 
 type Bytes = Box<dyn Read + Send>;
 type Text = BufReader<Bytes>;
@@ -51,7 +55,7 @@ impl Source {
         })
     }
 
-    pub fn next(&mut self) -> Option<Result<Row, Fault>> {
+    pub fn next(&mut self, tally: &mut Tally) -> Option<Result<Row, Fault>> {
         self.began_file = false;
         loop {
             if let Some(row) = self.rows.as_mut().and_then(|rows| rows.next_row().transpose()) {
@@ -59,7 +63,7 @@ impl Source {
             }
             self.path = self.waiting.next()?;
             (self.rows, self.began_file) = (None, true);
-            match open_rows(&self.path, self.stream.take()) {
+            match open_rows(&self.path, self.stream.take(), tally) {
                 Ok(rows) => self.rows = Some(rows),
                 Err(fault) => return Some(Err(fault)),
             }
@@ -82,57 +86,11 @@ impl Source {
     }
 }
 
-/// The file itself, or a folder's data files in order of name.
-fn list(path: &Path, tally: &mut Tally) -> Result<Vec<PathBuf>, Fault> {
-    /// What the Hub and `datasets` put beside the data.
-    const NOT_DATA: [&str; 5] =
-        ["README.md", "LICENSE", "dataset_info.json", "dataset_infos.json", "state.json"];
-    if path == "-" || !path.metadata()?.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().min_depth(1);
-    let (mut files, mut others) = (Vec::new(), Vec::new());
-    for entry in entries.into_iter().filter_entry(|entry| {
-        let name = entry.file_name().to_string_lossy();
-        !name.starts_with('.') && !NOT_DATA.contains(&&*name)
-    }) {
-        let entry = entry.map_err(io::Error::from)?;
-        match &*extension(entry.path()) {
-            _ if entry.file_type().is_dir() => {}
-            "jsonl" | "ndjson" | "json" | "parquet" | "csv" | "tsv" => {
-                files.push(entry.into_path())
-            }
-            _ => others.push(entry.into_path()),
-        }
-    }
-    if let Some(first) = others.first() {
-        let count = counted(others.len(), "file");
-        tally
-            .remarks
-            .insert(format!("ignored {count} of other kinds, such as {}", first.display()));
-    }
-    let has_split = |split: &str| {
-        let names = files.iter().filter_map(|file| file.strip_prefix(path).ok()?.to_str());
-        names.flat_map(|name| name.split(|c: char| !c.is_alphabetic())).any(|word| word == split)
-    };
-    if has_split("train") && has_split("test") {
-        tally.remarks.insert(format!("read both train and test files in {}", path.display()));
-    }
-    if files.is_empty() {
-        let remedy = "shards end in .jsonl, .json, .parquet, .csv or .tsv, and then .gz or .zst";
-        return Err(Fault::file("the folder holds no data files", remedy));
-    }
-    Ok(files)
-}
-
-/// The extension in lower case, looking past that of the compression.
-fn extension(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let mut parts = name.split('.').skip(1).filter(|part| !matches!(*part, "gz" | "zst" | "zstd"));
-    parts.by_ref().last().unwrap_or_default().to_owned()
-}
-
-fn open_rows(path: &Path, stream: Option<Bytes>) -> Result<Box<dyn Rows>, Fault> {
+fn open_rows(
+    path: &Path,
+    stream: Option<Bytes>,
+    tally: &mut Tally,
+) -> Result<Box<dyn Rows>, Fault> {
     let seekable = stream.is_none() && path.is_file();
     let raw = match stream {
         Some(stream) => stream,
@@ -159,7 +117,7 @@ fn open_rows(path: &Path, stream: Option<Bytes>) -> Result<Box<dyn Rows>, Fault>
             "zip archives, spreadsheets and Arrow files are not read",
             "save the data as JSONL, Parquet or CSV",
         )),
-        _ => text_rows(bytes, &extension(path)),
+        _ => text_rows(bytes, &extension(path), tally),
     }
 }
 
@@ -170,7 +128,7 @@ fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     Ok((magic.clone(), Box::new(io::Cursor::new(magic).chain(bytes))))
 }
 
-fn text_rows(bytes: Bytes, extension: &str) -> Result<Box<dyn Rows>, Fault> {
+fn text_rows(bytes: Bytes, extension: &str, tally: &mut Tally) -> Result<Box<dyn Rows>, Fault> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let mut text: Text = BufReader::with_capacity(1 << 16, Box::new(decoded));
     let mut line = 1;
@@ -179,7 +137,7 @@ fn text_rows(bytes: Bytes, extension: &str) -> Result<Box<dyn Rows>, Fault> {
     if matches!(first, None | Some(b'{' | b'[')) || extension.contains("json") {
         Ok(Box::new(json::JsonRows::new(text, line)))
     } else {
-        Ok(Box::new(table::TableRows::new(text, line)?))
+        Ok(Box::new(table::TableRows::new(text, line, tally)?))
     }
 }
 

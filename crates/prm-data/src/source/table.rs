@@ -5,10 +5,11 @@ use std::io::{self, BufRead, Read};
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::header::Header;
 use super::{Rows, Text, not_utf8, too_large};
-use crate::MAX_ROW_BYTES;
 use crate::error::{Fault, counted, excerpt};
-use crate::row::Row;
+use crate::row::{PROBLEM, Row};
+use crate::{MAX_ROW_BYTES, Tally};
 
 const HEADER_REMEDY: &str = "the first line of a table names its columns: remove any above it";
 
@@ -19,13 +20,9 @@ pub(super) struct TableRows {
 }
 
 impl TableRows {
-    pub fn new(mut text: Text, line: u64) -> Result<Self, Fault> {
-        let mut header = Vec::new();
-        text.by_ref().take(1 << 16).read_until(b'\n', &mut header)?;
-        let names = header.split(|&byte| byte == b'\r').next().unwrap_or_default();
-        let uses = |separator: &u8| names.iter().filter(|&byte| byte == separator).count();
-        let separator = b"|;\t,".iter().copied().max_by_key(uses).unwrap_or(b',');
-        let text = io::Cursor::new(header).chain(text);
+    pub fn new(mut text: Text, line: u64, tally: &mut Tally) -> Result<Self, Fault> {
+        let Header { separator, read, lines_above } = Header::find(&mut text, tally)?;
+        let (text, line) = (io::Cursor::new(read).chain(text), line + lines_above);
         let quoting = Quoting {
             text,
             separator,
@@ -66,7 +63,7 @@ impl TableRows {
             return Err(Fault::file(cause, HEADER_REMEDY));
         }
         if let (Some(only), None) = (names.next(), names.next())
-            && !["problem", "question", "prompt"].contains(&only.as_str())
+            && !PROBLEM.iter().chain(&["messages", "conversations"]).any(|name| name == only)
         {
             let cause = format!("`{}` is neither JSON nor a row of column names", excerpt(only));
             return Err(Fault::file(cause, HEADER_REMEDY));

@@ -52,6 +52,8 @@ fn savings() -> Vec<Vec<u8>> {
         format!("\u{feff}\r\n{ONE}\r\n  \r\n{TWO}"),
         format!("{ONE}\r{TWO}\r"),
         format!("[{ONE},{TWO}]"),
+        format!("{{\"x\": [NaN, {{\"y\": -Infinity}}], {}\n{TWO}", &ONE[1..]),
+        "sep=;\r\nA title, with a comma;;\r\n;;\r\nproblem;;steps\r\né, \"{x\";;['a', 'b']\r\nq;;['c\\\\']".into(),
         format!("{:#}", both()),
         format!("{:#}\n{:#}", both()[0], both()[1]),
         "problem,solution\n\"é, \"\"{x\"\"\",\"a\n\nb\"\nq,c\\".into(),
@@ -83,11 +85,11 @@ fn a_damaged_file_is_refused_with_its_line_and_cause() {
         ("".into(), "stdin: there are no rows"),
         ("[]".into(), "stdin: there are no rows"),
         ("problem,solution\n".into(), "stdin: there are no rows"),
-        (format!("\n{ONE}\n\n{{\"a\": NaN}}").into(), "line 4: not valid JSON: expected value"),
+        (format!("\n{ONE}\n\n{{\"a\": nope}}").into(), "line 4: not valid JSON: expected ident"),
         (format!("[{ONE},\n{TWO}").into(), "the JSON array is never closed"),
         (format!("[{ONE},null]").into(), "line 1, row 2: expected a JSON object, found `null`"),
         (b"{\"problem\": \"\xe9\"}".into(), "line 1: the text is not UTF-8"),
-        ("Results\n\nproblem,solution\np,s".into(), "line 1: `results` is neither JSON nor"),
+        ("Results\n\nwill follow".into(), "line 1: `results` is neither JSON nor"),
         ("problem,solution\np,\"a\nb\"\n\nq,1,5\n".into(), "line 5: 3 cells, but the first line"),
         ("problem,solution\np,s\nq,\"a\nr,b\n".into(), "line 3: a quote is never closed"),
         ("problem\tsolution\n\"p\" is\ts".into(), "line 2: text follows a cell's closing quote"),
@@ -99,6 +101,15 @@ fn a_damaged_file_is_refused_with_its_line_and_cause() {
         let message = refusal(open(bytes, json!({})));
         assert!(message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn a_title_is_passed_over_with_a_warning_and_lines_still_count_it() {
+    let table = "My samples\n\nproblem,solution\np,\"NaN\"\n";
+    assert_eq!(notes(open(table, json!({}))), ["passed over `My samples` above the column names"]);
+    assert!(refusal(open(format!("{table}q,1,5"), json!({}))).contains("line 5: 3 cells"));
+    let quoted = r#"{"problem": "\"NaN\" or Infinity", "steps": [], "x": NaN}"#;
+    assert_eq!(column(open(quoted, json!({})), "problem"), json!(["\"NaN\" or Infinity"]));
 }
 
 #[test]
@@ -163,6 +174,9 @@ fn a_folder_is_its_shards_in_order_of_name() {
         fs::write(folder.path().join(name), bytes).unwrap();
     }
     assert_eq!(column(read().unwrap(), "problem"), json!(["first", "é, \"{x\"", "q"]));
+    let globbed = |pattern| Reader::open(&folder.path().join(pattern), &ReadOptions::default());
+    assert_eq!(column(globbed("*/test-?.*").unwrap(), "problem"), json!(["é, \"{x\"", "q"]));
+    assert!(globbed("*.parquet").err().unwrap().to_string().contains("no data file matches"));
     let notes = notes(read().unwrap());
     assert!(notes[0].starts_with("ignored 1 file") && notes[0].ends_with("notes.txt"), "{notes:?}");
     assert!(notes[1].starts_with("read both train and test files"), "{notes:?}");

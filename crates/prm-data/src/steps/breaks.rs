@@ -17,6 +17,7 @@ fn marks(others: &str) -> Regex {
 }
 
 static BLANK_LINES: LazyLock<Regex> = LazyLock::new(|| marks(r"\n[^\S\n]*\n"));
+static FENCES: LazyLock<Regex> = LazyLock::new(|| Regex::new(FENCE).expect("the pattern is valid"));
 static PUNCTUATION: LazyLock<Regex> = LazyLock::new(|| {
     marks(r#"\\[$\\\[(]|\\begin\{|\$\$?|`|\n|[.!?]+["')\]*”’]*|[。！？]+[”」）]*"#)
 });
@@ -54,6 +55,32 @@ pub fn paragraphs(text: &str, within: Range<usize>) -> impl Iterator<Item = Rang
             }
         }
     })
+}
+
+/// The pieces between occurrences of `separator`. Whitespace is no separator inside a code fence.
+pub fn between<'a>(
+    text: &'a str,
+    within: Range<usize>,
+    separator: &'a str,
+) -> impl Iterator<Item = Range<usize>> {
+    let (text, offset, mut at) = (&text[within.clone()], within.start, 0);
+    let fences = std::iter::from_fn(move || {
+        loop {
+            let mark = FENCES.find_at(text, at).filter(|_| separator.trim().is_empty())?;
+            let end = fence_end(text, mark.range());
+            at = end.unwrap_or(mark.end());
+            if end.is_some() {
+                return Some(mark.start()..at);
+            }
+        }
+    });
+    let (mut fences, mut start) = (fences.peekable(), 0);
+    let cuts = text.match_indices(separator).map(|(cut, _)| cut).filter(move |cut| {
+        while fences.next_if(|fence| fence.end <= *cut).is_some() {}
+        fences.peek().is_none_or(|fence| !fence.contains(cut))
+    });
+    cuts.chain([text.len()])
+        .map(move |cut| offset + std::mem::replace(&mut start, cut + separator.len())..offset + cut)
 }
 
 /// The lines or sentences of a paragraph.

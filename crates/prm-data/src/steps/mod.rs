@@ -5,30 +5,24 @@ mod breaks;
 mod sentence;
 #[cfg(test)]
 mod tests;
+pub(crate) mod version_1;
 
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::DataError;
-use breaks::{Unit, paragraphs, units};
-
-static BLANK_LINE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\n[^\S\n]*\n").expect("the pattern is valid"));
-static THINK_TAG: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("</?think>").expect("the pattern is valid"));
+use crate::{DataError, special_tokens, thinking};
+use breaks::{Unit, between, paragraphs, units};
 
 /// Ranges of bytes, with the whitespace around them.
 type Pieces<'a> = Box<dyn Iterator<Item = Range<usize>> + 'a>;
 
 /// How a solution's text is cut into steps.
 ///
-/// Steps are trimmed, and `<think>` and `</think>` end a step and are removed. `Lines`, `Sentences`
-/// and `Auto` keep a step's indentation, and never cut inside a code fence.
+/// A step loses the whitespace around it, but not its indentation, and none ends inside a code
+/// fence. `<think>`, `</think>` and the like end a step and are removed.
 ///
 /// ```
 /// let steps = prm_data::Splitter::Sentences.split("Mr. Li pays $1.50. That leaves $3.");
@@ -47,7 +41,7 @@ pub enum Splitter {
     /// Paragraphs, lines or sentences: the first of those that gives three steps. In a thinking
     /// trace, short paragraphs are merged, and a step begins where the writer changes course.
     Auto,
-    /// At each place where this text stands.
+    /// At each place where this text stands. If it is more than whitespace, in code fences too.
     On(String),
 }
 
@@ -64,9 +58,16 @@ impl Splitter {
         self.split_at_most(text, usize::MAX)
     }
 
-    pub(crate) fn split_at_most(&self, text: &str, limit: usize) -> Vec<String> {
+    #[doc(hidden)]
+    pub fn split_at_most(&self, text: &str, limit: usize) -> Vec<String> {
         let text = text.replace("\r\n", "\n");
         self.ranges(&text).take(limit).map(|step| text[step].to_owned()).collect()
+    }
+
+    /// The steps of `text`, and how many of them, from the first, are thinking.
+    #[doc(hidden)]
+    pub fn split_thinking(&self, text: &str) -> (Vec<String>, usize) {
+        with_thinking(text, |text| self.split(text))
     }
 
     /// Where each step lies in `text`, in Unicode code points.
@@ -84,28 +85,44 @@ impl Splitter {
 
     fn ranges<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
         let (mut start, mut is_open) = (0, false);
-        let tags = THINK_TAG.find_iter(text).map(|tag| tag.range());
-        let blocks = tags.chain(std::iter::once(text.len()..text.len())).map(move |tag| {
+        let tags = thinking::tags(text).map(|(tag, opens)| (tag, Some(opens)));
+        let blocks = tags.chain([(text.len()..text.len(), None)]).map(move |(tag, opens)| {
             // A prompt may have opened the thinking, and a limit may have cut it off.
-            let is_thinking = is_open || &text[tag.clone()] == "</think>";
-            is_open = &text[tag.clone()] == "<think>";
+            let is_thinking = is_open || opens == Some(false);
+            is_open = opens == Some(true);
             (std::mem::replace(&mut start, tag.end)..tag.start, is_thinking)
         });
-        let place = move |piece: &str| {
-            let start = piece.trim_start().as_ptr().addr() - text.as_ptr().addr();
-            start..start + piece.trim().len()
-        };
         let pieces = blocks.flat_map(move |(block, is_thinking)| -> Pieces<'a> {
             match self {
-                Self::BlankLines => Box::new(BLANK_LINE.split(&text[block]).map(place)),
+                Self::BlankLines => Box::new(paragraphs(text, block)),
                 Self::Lines => by_unit(text, block, Unit::Line),
                 Self::Sentences => by_unit(text, block, Unit::Sentence),
                 Self::Auto => auto::steps(text, block, is_thinking),
-                Self::On(separator) => Box::new(text[block].split(separator.as_str()).map(place)),
+                Self::On(separator) => Box::new(between(text, block, separator)),
             }
         });
         pieces.filter_map(|piece| trimmed(text, piece))
     }
+}
+
+/// What `split` makes of `text`, and how many of those steps are thinking.
+pub(crate) fn with_thinking(
+    text: &str,
+    split: impl Fn(&str) -> Vec<String>,
+) -> (Vec<String>, usize) {
+    let (steps, end) = (split(text), special_tokens::reply(text).end);
+    let count = match thinking::after(&text[..end]).len() {
+        length if length == end => 0,
+        0 => steps.len(),
+        length => steps.len().saturating_sub(split(&text[end - length..]).len()),
+    };
+    (steps, count)
+}
+
+/// As [`Splitter::BlankLines`] splits, but with the thinking tags left in.
+pub fn paragraphs_with_tags(text: &str) -> Vec<String> {
+    let steps = paragraphs(text, 0..text.len()).filter_map(|piece| trimmed(text, piece));
+    steps.map(|step| text[step].to_owned()).collect()
 }
 
 fn by_unit(text: &str, block: Range<usize>, unit: Unit) -> Pieces<'_> {
@@ -179,10 +196,4 @@ pub fn unescape(separator: &str) -> String {
         [b't', ..] => text + "\t" + &piece[1..],
         _ => text + "\\" + piece,
     })
-}
-
-/// What follows the thinking in `text`. Thinking that never ends leaves nothing.
-pub(crate) fn after_thinking(text: &str) -> &str {
-    let reply = text.rsplit_once("</think>").map_or(text, |(_, reply)| reply);
-    if reply.contains("<think>") { "" } else { reply }
 }

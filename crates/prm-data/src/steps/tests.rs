@@ -57,7 +57,7 @@ fn sentences_survive_numbers_formulas_abbreviations_and_code() {
 
 #[test]
 fn code_keeps_its_fences_whole_and_its_indentation() {
-    for splitter in [Splitter::Lines, Splitter::Sentences, Splitter::Auto] {
+    for splitter in [Splitter::BlankLines, Splitter::Lines, Splitter::Sentences, Splitter::Auto] {
         check(
             &splitter,
             "Code.\n\n¦````\n```\n\nx\n````\n\n¦~~~\na\n\nb\n~~~\n\n¦```py\nopen\n\nend",
@@ -68,11 +68,28 @@ fn code_keeps_its_fences_whole_and_its_indentation() {
     check(&Splitter::Lines, "a. b\n¦\\[\nc\n\\]\n¦d:\n¦e");
 }
 
+#[test]
+fn a_separator_of_whitespace_keeps_code_whole_and_any_other_cuts_it() {
+    let text = "a\n  b\n```\nc |\n  d\n```\ne";
+    assert_eq!(split_steps(text, Some("\n")), ["a", "  b", "```\nc |\n  d\n```", "e"]);
+    assert_eq!(split_steps(text, Some("|")), ["a\n  b\n```\nc", "  d\n```\ne"]);
+}
+
+#[test]
+fn each_familys_thinking_tags_end_a_step() {
+    for text in
+        ["<thinking>a</thinking>b", "[THINK]a[/THINK]b", "a<|end_of_thought|>b", "a◁/think▷b"]
+    {
+        assert_eq!(Splitter::BlankLines.split_thinking(text), (vec!["a".into(), "b".into()], 1));
+    }
+}
+
 /// Stored runs hold a hash of their steps.
 #[test]
-fn the_default_splits_as_it_did_in_the_first_release() {
-    assert_eq!(split_steps("  a\n\n```\n  b\n\n  c\n```", None), ["a", "```\n  b", "c\n```"]);
-    assert_eq!(split_steps("a\n  b", Some("\n")), ["a", "b"]);
+fn the_first_releases_way_is_still_there() {
+    let split = |text, separator| version_1::split(text, separator, 9);
+    assert_eq!(split("  a\n\n```\n  b\n\n  c\n```", None), ["a", "```\n  b", "c\n```"]);
+    assert_eq!(split("a\n  b</think>c", Some("\n")), ["a", "b", "c"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use prm_data::internal::is_gold;
 use prm_data::{Dataset, Grading, ReadOptions, Reader, Record, Solution, Tally};
 
 use crate::{Error, locate_data};
@@ -59,7 +60,8 @@ pub fn warn_of(path: &Path, tally: &Tally) {
 
 /// Leaving them out would flatter a benchmark's figures.
 pub fn count_undecided_as_wrong(path: &Path, solutions: &mut [Solution]) {
-    let is_undecided = |it: &Solution| it.answer.is_some() && it.outcome().is_none();
+    let is_undecided =
+        |it: &Solution| it.answer.as_deref().is_some_and(is_gold) && it.outcome().is_none();
     let count = solutions.iter().filter(|it| is_undecided(it)).count();
     if count > 0 {
         tracing::warn!("{}: the {count} undecided solutions count as wrong", path.display());

@@ -189,7 +189,8 @@ impl Labelling {
             {
                 match self.label(&Probe { labelling: self, policies, question }) {
                     Ok(records) => {
-                        *place = Some(records);
+                        let bare = |it: Gain| Gain::new(it.solution.without_think_tags(), it.cuts);
+                        *place = Some(records.into_iter().map(bare).collect());
                         observer.observe(Event::Advanced(1));
                     }
                     Err(Pending(more)) => asks.extend(more),

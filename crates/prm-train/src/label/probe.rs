@@ -59,8 +59,9 @@ impl<'a, 'p> Probe<'a, 'p> {
         Ok(self.given().collect())
     }
 
+    /// With the thinking tags, which the policy must see to go on as it would have.
     pub fn given(&self) -> impl Iterator<Item = Solution> {
-        self.question.solutions.iter().cloned()
+        self.question.solutions.iter().cloned().map(Solution::with_think_tags)
     }
 
     /// The distinct rollouts from the bare problem.

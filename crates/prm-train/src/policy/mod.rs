@@ -10,6 +10,7 @@ mod setup;
 
 pub use prm_core::Ending;
 use prm_core::{Device, Dtype};
+use prm_data::internal::paragraphs_with_tags;
 use prm_data::{Verdict, grade};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -123,8 +124,7 @@ impl Completion {
 
     /// Its text, split at blank lines. Tags such as `<think>` stay, as the policy must see them again.
     pub(crate) fn steps(&self) -> Vec<String> {
-        let steps = self.text.split("\n\n").map(str::trim).filter(|step| !step.is_empty());
-        steps.map(String::from).collect()
+        paragraphs_with_tags(&self.text)
     }
 
     /// Whether the prompt alone reached the limit, so that it says nothing of the policy.

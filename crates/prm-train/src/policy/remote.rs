@@ -1,6 +1,6 @@
 //! A policy behind an OpenAI-compatible `/completions` route: vLLM, SGLang or llama.cpp.
 
-use std::sync::Once;
+use std::cell::Cell;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -9,15 +9,18 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use prm_core::Ending;
 use prm_core::internal::ChatTokenizer;
-use reqwest::{Client, StatusCode, Url, header};
+use reqwest::{Client, StatusCode, Url};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::{Completion, Policy, Receiver, Request, Sampling};
 use crate::Error;
+use crate::http::{retry_after, root_cause};
 use crate::hub::locate_tokenizer;
 
 const KEY: &str = "PRM_POLICY_API_KEY";
+/// A step of so few tokens may well come out the same each time.
+const SHORT_STEP: usize = 20;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Remote {
@@ -30,7 +33,8 @@ pub struct Remote {
     context: usize,
     sampling: Sampling,
     slots: Semaphore,
-    warned_of_clones: Once,
+    /// The samples that were copies of another in their call, until a call gives some that differ.
+    copies: Cell<Option<usize>>,
 }
 
 /// Why one call gave nothing.
@@ -48,8 +52,7 @@ impl Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-        Self::passing(causes.last().map(ToString::to_string).unwrap_or_default())
+        Self::passing(root_cause(&error))
     }
 }
 
@@ -84,7 +87,7 @@ impl Remote {
                 .map_or(usize::MAX, |it| it as usize),
             sampling: sampling.clone(),
             slots: Semaphore::new(sampling.concurrency),
-            warned_of_clones: Once::new(),
+            copies: Cell::new(Some(0).filter(|_| sampling.temperature > 0.0)),
         })
     }
 
@@ -106,14 +109,7 @@ impl Remote {
             let seed = request.seed.wrapping_add(first as u64);
             self.top_up(client, &prompt, Request { count, seed, max_tokens, ..*request })
         });
-        let samples = try_join_all(parts).await?.concat();
-        let is_long = samples.len() > 3 && samples[0].tokens > 50;
-        if is_long && self.sampling.temperature > 0.0 && samples.iter().all_equal() {
-            self.warned_of_clones.call_once(|| {
-                tracing::warn!("{}: all samples are alike; is the server deterministic?", self.url);
-            });
-        }
-        Ok(samples)
+        Ok(try_join_all(parts).await?.concat())
     }
 
     /// Asks until there are enough: a server may give fewer choices, or abort some.
@@ -164,6 +160,8 @@ impl Remote {
             // llama.cpp and a model's own settings would otherwise cut the distribution further.
             "top_k": -1,
             "min_p": 0,
+            "repetition_penalty": 1.0,
+            "repeat_penalty": 1.0,
             "seed": request.seed % (1 << 31),
             "stop": if request.one_step { &["\n\n"][..] } else { &[] },
         }));
@@ -182,13 +180,29 @@ impl Remote {
             Some(Completion { tokens: self.tokenizer.count(text).ok()?, text: text.into(), ending })
         });
         let usable = usable.take(request.count).collect_vec();
-        if usable.is_empty() { Err(Failure::passing("no choice was finished")) } else { Ok(usable) }
+        let first = usable.first().ok_or_else(|| Failure::passing("no choice was finished"))?;
+        if !usable.iter().all_equal() {
+            self.copies.set(None);
+        } else if !request.one_step || first.tokens > SHORT_STEP {
+            self.copies.update(|copies| copies.map(|copies| copies + usable.len() - 1));
+            self.warn_of_copies(64);
+        }
+        Ok(usable)
+    }
+
+    /// SGLang's deterministic mode draws all the choices of a call with one seed.
+    fn warn_of_copies(&self, least: usize) {
+        if self.copies.get() >= Some(least) {
+            self.copies.set(None);
+            tracing::warn!(
+                "{}: the samples in each reply are identical, as a deterministic server's are; pass --choices 1",
+                self.url
+            );
+        }
     }
 
     async fn refusal(&self, reply: reqwest::Response) -> Failure {
-        let status = reply.status();
-        let seconds = reply.headers().get(header::RETRY_AFTER);
-        let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+        let (status, wait) = (reply.status(), retry_after(reply.headers()));
         let body: Value = reply.json().await.unwrap_or_default();
         let message = body["error"]["message"].as_str().or(body["message"].as_str());
         // Some servers echo a key that they refuse.
@@ -207,7 +221,7 @@ impl Remote {
         Failure {
             cause: format!("{status} {:.300}{advice}", message.escape_debug().to_string()),
             may_pass: status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
-            retry_after: seconds.map(|seconds| Duration::from_secs(seconds).min(LONGEST_WAIT)),
+            retry_after: wait.map(|wait| wait.min(LONGEST_WAIT)),
         }
     }
 }
@@ -245,7 +259,9 @@ impl Policy for Remote {
             .map(|(index, request)| async move { Ok((index, this.answer(client, request).await?)) })
             .buffer_unordered(self.sampling.concurrency)
             .try_for_each(|(index, samples)| std::future::ready(done(index, samples)));
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(answers)
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(answers)?;
+        self.warn_of_copies(3);
+        Ok(())
     }
 }
 

@@ -108,7 +108,15 @@ impl RunFolder {
             return Ok(());
         }
         write_file(&path.join(RECIPE), recipe.to_ron()?.as_bytes())?;
-        write_file(&path.join(ORIGIN), &json_line(origin)?)
+        let format_version = self.first_version()?.unwrap_or(origin.format_version);
+        write_file(&path.join(ORIGIN), &json_line(&Origin { format_version, ..origin.clone() })?)
+    }
+
+    /// The folder's format version when its run began, if it has.
+    pub fn first_version(&self) -> Result<Option<u32>, Error> {
+        let path = Some(self.join(ORIGIN)).filter(|path| path.exists());
+        let origin = path.map(|path| read_versioned::<Origin>(&path, Summary::VERSION));
+        Ok(origin.transpose()?.map(|origin| origin.format_version))
     }
 
     /// Writes the last files. The summary marks the run as finished.

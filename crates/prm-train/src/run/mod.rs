@@ -126,6 +126,7 @@ impl Job for Run<'_> {
         {
             data.read.split = stored_splitter(name)?;
         }
+        data.read.as_version_1 = self.folder.first_version()? == Some(1);
         let is_grpo = matches!(self.recipe.objective, Method::Grpo(_));
         let rows = if is_grpo { Rows::Problems } else { Rows::Samples };
         let corpus = Corpus::load(&self.recipe.data, self.given, rows, self.recipe.seed)?;

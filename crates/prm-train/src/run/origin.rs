@@ -7,6 +7,9 @@ pub const ORIGIN: &str = "origin.json";
 /// It knows data and weights by their content, so they may move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
+    /// The run folder's version when the run began, which decides how its data is read.
+    #[serde(default = "first_version")]
+    pub format_version: u32,
     pub examples: String,
     pub validation: String,
     /// Of the validation data with its labels. Version 1 has none, and a policy needs none.
@@ -16,10 +19,21 @@ pub struct Origin {
     pub tokenizer: String,
 }
 
+fn first_version() -> u32 {
+    1
+}
+
 impl Origin {
     pub fn new([examples, validation]: [String; 2], model: [u128; 2]) -> Self {
         let [decoder, tokenizer] = model.map(|hash| format!("{hash:032x}"));
-        Self { examples, validation, validation_labels: None, decoder, tokenizer }
+        Self {
+            format_version: super::Summary::VERSION,
+            examples,
+            validation,
+            validation_labels: None,
+            decoder,
+            tokenizer,
+        }
     }
 
     /// The first thing that differs.

@@ -140,6 +140,11 @@ impl Scorer {
         &self.threshold
     }
 
+    /// The most tokens in a solution.
+    pub fn max_tokens(&self) -> usize {
+        self.max_tokens
+    }
+
     /// The text around the problem and the steps.
     pub fn layout(&self) -> &Layout {
         self.tokenizer.layout()

@@ -19,6 +19,9 @@ use crate::{Scored, StepScores};
 pub struct Candidate {
     /// Its steps.
     pub steps: Vec<String>,
+    /// How many of them, from the first, are thinking.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub reasoning_steps: usize,
     /// What the reward model made of them, unless they were too long for it.
     #[serde(flatten)]
     pub scores: Option<StepScores>,
@@ -36,9 +39,22 @@ pub struct Candidate {
     pub(super) tokens: usize,
 }
 
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 impl Candidate {
     pub(super) fn new(steps: Vec<String>, ending: Ending, tokens: usize) -> Self {
-        Self { steps, scores: None, error: None, correct: None, ending, samples: 1, tokens }
+        Self {
+            steps,
+            reasoning_steps: 0,
+            scores: None,
+            error: None,
+            correct: None,
+            ending,
+            samples: 1,
+            tokens,
+        }
     }
 
     /// Merges those that are alike, in the order that they came.
@@ -57,7 +73,9 @@ impl Candidate {
 
     /// Its steps as a solution to `problem`.
     pub fn solution(&self, problem: &Problem) -> Solution {
-        problem.clone().with_steps(self.steps.clone())
+        let mut solution = problem.clone().with_steps(self.steps.clone());
+        solution.reasoning_steps = self.reasoning_steps;
+        solution
     }
 
     pub(super) fn score(&mut self, scored: Scored) {

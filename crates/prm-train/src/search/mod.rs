@@ -48,10 +48,9 @@ pub struct Search {
 /// Scores solutions, in order.
 type Judge<'a> = dyn FnMut(&[Solution]) -> Result<Vec<Scored>, Error> + 'a;
 
-fn split_again(paragraphs: &mut Vec<String>, splitter: Option<&Splitter>) {
-    if let Some(splitter) = splitter {
-        *paragraphs = splitter.split(&paragraphs.join("\n\n"));
-    }
+/// The steps that a reward model reads in a policy's paragraphs, and how many are thinking.
+fn split_again(paragraphs: &[String], splitter: Option<&Splitter>) -> (Vec<String>, usize) {
+    splitter.unwrap_or(&Splitter::BlankLines).split_thinking(&paragraphs.join("\n\n"))
 }
 
 impl Search {
@@ -76,7 +75,9 @@ impl Search {
         let mut judge = |solutions: &[Solution]| {
             let started = Instant::now();
             let mut solutions = solutions.to_vec();
-            solutions.iter_mut().for_each(|it| split_again(&mut it.steps, scorer.splitter()));
+            solutions
+                .iter_mut()
+                .for_each(|it| it.steps = split_again(&it.steps, scorer.splitter()).0);
             let scored = scorer.score(&solutions, &mut ());
             scoring_seconds += started.elapsed().as_secs_f64();
             scored
@@ -109,7 +110,7 @@ impl Search {
         let sampling_seconds = started.elapsed().as_secs_f64();
         for Found { chosen, candidates, .. } in &mut found {
             let all = candidates.iter_mut().chain([chosen]);
-            all.for_each(|candidate| split_again(&mut candidate.steps, splitter));
+            all.for_each(|it| (it.steps, it.reasoning_steps) = split_again(&it.steps, splitter));
         }
         out.map_or(Ok(()), |out| write_lines(out, &found))?;
         Ok(Searched { sampling_seconds, ..Searched::new(found, policies.spent()) })

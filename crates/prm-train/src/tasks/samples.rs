@@ -4,7 +4,7 @@ use std::mem::take;
 use std::ops::Range;
 
 use itertools::Itertools;
-use prm_core::internal::{ChatTokenizer, LanguageModel};
+use prm_core::internal::LanguageModel;
 use prm_core::{FusedOps, Sequence};
 use prm_data::internal::mean;
 use prm_data::{Problem, Solution, Splitter};
@@ -30,7 +30,7 @@ pub fn sample<B: FusedOps>(
     model: LanguageModel<B>,
     problems: &[&Problem],
     (count, seed): (usize, u64),
-    sampling: &Sampling,
+    (sampling, splitter): (&Sampling, &Splitter),
     mut on_each: impl FnMut() -> Result<(), Error>,
 ) -> Result<Vec<Sample>, Error> {
     let requests = problems.iter().map(|Problem { problem, .. }| {
@@ -53,17 +53,23 @@ pub fn sample<B: FusedOps>(
 
     let tokenizer = model.tokenizer();
     let samples = replies.into_par_iter().map(|(index, sequence, reply)| {
-        let (steps, step_tokens) = tokenizer.steps(&reply.ids)?.into_iter().unzip();
-        let mut solution = problems[index].clone().with_steps(steps);
-        let solves = |gold: &String| solves(&solution.answer_text(), reply.ending, gold);
-        let correct = solution.answer.as_ref().map(solves);
-        solution.correct = correct;
+        let pieces = tokenizer.pieces(&reply.ids)?;
+        let (text, mut solution) = (pieces.concat(), problems[index].clone().with_steps(vec![]));
+        solution.correct = solution.answer.as_ref().map(|gold| solves(&text, reply.ending, gold));
+        (solution.steps, solution.reasoning_steps) = splitter.split_thinking(&text);
+        let step_tokens = tokens_by_step(&pieces, &splitter.spans(&text));
+        solution.steps.resize(step_tokens.len(), String::new());
         Ok(Sample { sequence, solution, step_tokens })
     });
     samples.collect()
 }
 
+/// A token counts to the step that its text ends in, or else to the one before. A reply with no
+/// text is one step.
 fn tokens_by_step(pieces: &[String], spans: &[Range<usize>]) -> Vec<usize> {
+    if spans.is_empty() {
+        return vec![pieces.len()];
+    }
     let (mut counts, mut end, mut waiting) = (vec![0; spans.len()], 0, 0);
     for piece in pieces {
         // A token with no text of its own goes with the one that completes its character.
@@ -86,20 +92,6 @@ pub struct SampleStats {
 }
 
 impl Sample {
-    /// Cuts the reply into steps as a reward model wants them. A token counts to the step that its
-    /// text ends in, or else to the one before.
-    pub fn split(&mut self, splitter: &Splitter, tokenizer: &ChatTokenizer) -> Result<(), Error> {
-        let ids = self.sequence.ids();
-        let pieces = tokenizer.pieces(&ids[ids.len() - self.sequence.reads().len()..])?;
-        let text = pieces.concat();
-        let spans = splitter.spans(&text);
-        if !spans.is_empty() {
-            self.solution.steps = splitter.split(&text);
-            self.step_tokens = tokens_by_step(&pieces, &spans);
-        }
-        Ok(())
-    }
-
     pub fn stats(&self, scored: Option<&Scored>) -> SampleStats {
         let reward = scored.map(|it| it.as_ref().map(|it| it.score).map_err(ToString::to_string));
         SampleStats { correct: self.solution.correct, tokens: self.sequence.reads().len(), reward }
@@ -131,7 +123,7 @@ impl PolicyValidation<'_> {
     ) -> Result<(Figures, Vec<Solution>), Error> {
         let problems = self.problems.iter().collect_vec();
         let samples = observer.during("validating", 0..problems.len(), |observer| {
-            sample(model, &problems, (1, 0), self.sampling, || {
+            sample(model, &problems, (1, 0), (self.sampling, &Splitter::BlankLines), || {
                 observer.observe(Event::Advanced(1));
                 observer.check_stop()
             })

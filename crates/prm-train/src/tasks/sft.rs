@@ -52,7 +52,8 @@ impl<B: TrainingOps> Task<B> for SftTask<'_> {
     ) -> Result<BatchStats, Error> {
         let (solutions, tokenizer) = (self.solutions, model.tokenizer());
         let encoded = self.sampler.batch(update.state.update).par_iter().map(|&index| {
-            Ok((index, tokenizer.encode(&solutions[index].problem, &solutions[index].steps)?))
+            let solution = solutions[index].clone().with_think_tags();
+            Ok((index, tokenizer.encode(&solution.problem, &solution.steps)?))
         });
         let limit = self.recipe.model.max_tokens.unwrap_or(model.context());
         let (kept, dropped): (Vec<_>, Vec<_>) = (encoded.collect::<Result<Vec<_>, Error>>()?)

@@ -108,10 +108,31 @@ fn a_causal_model_is_known_by_its_published_name_and_otherwise_asks_for_a_layout
         1,
         &["no reward head"],
     );
-    assert_eq!(
-        step_scores(&scratch, "--model math-shepherd-mistral-7b-prm"),
-        step_scores(&scratch, &format!("{unnamed} --layout math-shepherd"))
-    );
+    let snapshots = "models--peiyi9979--math-shepherd-mistral-7b-prm/snapshots";
+    std::fs::create_dir_all(scratch.path(snapshots)).unwrap();
+    scratch.copy("open/math-shepherd-pieces", &format!("{snapshots}/45dc0a3"));
+    for folder in ["math-shepherd-mistral-7b-prm", &format!("{snapshots}/45dc0a3")] {
+        assert_eq!(
+            step_scores(&scratch, &format!("--model {folder}")),
+            step_scores(&scratch, &format!("{unnamed} --layout math-shepherd"))
+        );
+    }
+}
+
+#[test]
+fn a_stored_lm_head_is_used_although_the_config_says_tied() {
+    let scratch = Scratch::new();
+    scratch.copy("open/math-shepherd-bytes", "tied");
+    let outputs = || {
+        let search = "search best-of-n --model fixtures/llama --policy tied --problem 1+1? -n 1";
+        let found = scratch.json(&format!("{search} --temperature 0 --max-new-tokens 6"));
+        (step_scores(&scratch, "--model tied --layout math-shepherd"), found)
+    };
+    let (untied, mut config) = (outputs(), scratch.rows("tied/config.json").remove(0));
+    assert_ne!(config["tie_word_embeddings"], true);
+    config["tie_word_embeddings"] = true.into();
+    scratch.write_rows("tied/config.json", &[config]);
+    assert_eq!(outputs(), untied);
 }
 
 #[test]

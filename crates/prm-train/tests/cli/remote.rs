@@ -175,3 +175,31 @@ fn a_prompt_that_fills_the_context_gives_no_label_here_or_on_a_server() {
     }
     assert!(calls.lock().unwrap().is_empty());
 }
+
+#[test]
+fn a_models_own_penalty_is_turned_off_and_identical_samples_are_pointed_out() {
+    let scratch = Scratch::new();
+    let (label, calls) = serve(&scratch, 1, |_| Act::Answer);
+    for (flags, warns) in [("", true), ("--choices 1", false), ("--temperature 0", false)] {
+        let (_, stderr) = scratch.run(&format!("{label} {flags}"));
+        assert_eq!(stderr.matches("--choices 1").count(), usize::from(warns), "{stderr}");
+    }
+    assert!(calls.lock().unwrap().iter().all(|call| call["repetition_penalty"] == 1.0));
+}
+
+#[test]
+fn a_given_solution_is_rolled_out_with_its_thinking_tags_and_written_without() {
+    let scratch = Scratch::new();
+    let (label, calls) = serve(&scratch, 1, |_| Act::Answer);
+    let row = json!({"problem": "p", "solution": "<think>a\n\nb</think>c\n\n7", "answer": "7"});
+    scratch.write_rows("rows.jsonl", &[row]);
+    let labelled = scratch.json(&label).remove(0);
+    assert_eq!(labelled["steps"], json!(["a", "b", "c", "7"]));
+    // A rollout that never ends its thinking has no answer.
+    assert_eq!(labelled["labels"], json!([false, true, true, true]));
+    assert_eq!(labelled["reasoning_steps"], 2);
+    let ends = |call: &Value| {
+        call["prompt"].as_str().unwrap().ends_with("<think>\na\n\nb\n</think>\n\nc\n\n")
+    };
+    assert!(calls.lock().unwrap().iter().any(ends));
+}

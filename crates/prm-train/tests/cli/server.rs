@@ -25,7 +25,10 @@ struct Reply {
 
 impl Served {
     fn start(scratch: &Scratch, flags: &str) -> Self {
-        let mut command = scratch.command(&format!("serve --port 0 {flags}"));
+        Self::of(scratch.command(&format!("serve --port 0 {flags}")))
+    }
+
+    fn of(mut command: Command) -> Self {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut messages = BufReader::new(child.stderr.take().unwrap());
         let line = (&mut messages).lines().next().unwrap().unwrap();
@@ -152,6 +155,10 @@ fn every_route_gives_the_same_scores_for_one_solution() {
         json!({"input": format!("π?\n{tagged}")}),
         json!({"input": [format!("{prompt}{tagged}<|im_end|>")], "task": "token_classify"}),
         json!({"messages": [{"role": "user", "content": "π?"}, {"role": "assistant", "content": tagged}]}),
+        json!({"messages": [
+            {"role": "user", "content": [{"type": "text", "text": "π?"}]},
+            {"role": "assistant", "content": [{"type": "text", "text": tagged}]},
+        ]}),
     ] {
         let rows = numbers(&served.post("/pooling", request)["data"][0]["data"]);
         assert_close(&rows, &[1.0 - p[0], p[0], 1.0 - p[1], p[1]], 1e-6);
@@ -254,15 +261,71 @@ fn the_key_guards_each_scoring_route_that_the_openapi_document_lists() {
     let document: Value =
         serde_json::from_str(&served.send("GET /openapi.json", "", "").body).unwrap();
     for (path, methods) in document["paths"].as_object().unwrap() {
-        if methods["get"].is_object() {
-            assert_eq!(served.send(&format!("GET {path}"), "", "").status, 200);
-            continue;
-        }
+        let (method, expected) = match methods.get("get") {
+            Some(route) if route["security"].is_null() => ("GET", [200; 3]),
+            Some(_) => ("GET", [401, 401, 200]),
+            None => ("POST", [401, 401, 400]),
+        };
         let keys = ["", "Authorization: Bearer hunter\r\n", "Authorization: bearer hunter2\r\n"];
-        assert_eq!(
-            keys.map(|key| served.send(&format!("POST {path}"), key, "{}").status),
-            [401, 401, 400]
-        );
+        let replies = keys.map(|key| served.send(&format!("{method} {path}"), key, "{}"));
+        assert!(replies[0].status == 200 || replies[0].body != replies[1].body);
+        assert_eq!(replies.map(|reply| reply.status), expected, "{path}");
+    }
+}
+
+#[test]
+fn the_list_of_models_names_the_one_that_is_served() {
+    let served = Served::start(&Scratch::new(), &format!("{MODEL} --max-tokens 77"));
+    let list = values(served.send("GET /v1/models", "", "").body.as_bytes()).remove(0);
+    assert!(list["data"][0]["id"].as_str().unwrap().ends_with("llama"));
+    assert_eq!((&list["object"], &list["data"][0]["max_model_len"]), (&json!("list"), &json!(77)));
+}
+
+#[test]
+fn every_route_holds_to_the_limits_on_depth_and_steps() {
+    let served = Served::start(&Scratch::new(), MODEL);
+    let (deep, steps) = ((0..70).fold(json!(0), |inner, _| json!([inner])), "a\n\n".repeat(10_001));
+    let picture = json!([{"role": "user", "content": [{"type": "image_url"}]}]);
+    for (path, body, cause) in [
+        ("/get_reward", json!({"query": [], "labels": deep}), "64 deep"),
+        ("/pooling", json!({"input": "a", "user": deep}), "64 deep"),
+        ("/get_reward", json!({"query": [format!("p{steps}")], "prompts": ["p"]}), "10000 steps"),
+        (
+            "/pooling",
+            json!({"input": format!("p\n{}", "a<extra_0>".repeat(10_001))}),
+            "10000 steps",
+        ),
+        ("/v1/score", json!({"solutions": [{"problem": "p", "solution": steps}]}), "10000 steps"),
+        ("/pooling", json!({"messages": picture}), "image_url"),
+    ] {
+        let reply = served.send(&format!("POST {path}"), "", &body.to_string());
+        assert!(reply.status == 400 && reply.body.contains(cause), "{path}: {:.200}", reply.body);
+    }
+}
+
+/// The server may open 1,024 files, as under many shells' defaults, and cannot raise that.
+#[test]
+fn idle_connections_and_stalled_uploads_keep_no_chunked_request_out() {
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let (scratch, limited) = (Scratch::new(), ["sh", "-c", "ulimit -n 1024 && exec \"$@\"", "sh"]);
+    let served = &Served::of(scratch.command_under(&limited, &format!("serve --port 0 {MODEL}")));
+    let connect = || TcpStream::connect(&served.address).unwrap();
+    let _idle = (0..1000).map(|_| connect()).collect_vec();
+    let _stalled = (0..64).map(|_| served.begin("POST /v1/score", "", 4 << 20)).collect_vec();
+
+    let offline = scratch.json(&format!("score {MODEL} --input fixtures/solutions.jsonl"));
+    let clients = rows().into_iter().zip(&offline).cycle().take(128).map(|(row, line)| {
+        let (mut stream, body) = (connect(), json!({"solutions": [row]}).to_string());
+        let head = "Host: prm\r\nConnection: close\r\nTransfer-Encoding: chunked";
+        write!(stream, "POST /v1/score HTTP/1.1\r\n{head}\r\n\r\n{:x}\r\n{body}\r\n", body.len())
+            .unwrap();
+        (stream, line)
+    });
+    for (stream, line) in clients.collect_vec() {
+        let reply = finish(stream, "0\r\n\r\n");
+        assert_eq!(reply.status, 200, "{}", reply.body);
+        let logits = numbers(&values(reply.body.as_bytes())[0]["results"][0]["step_logits"]);
+        assert_close(&logits, &numbers(&line["step_logits"]), 1e-4);
     }
 }
 

@@ -51,7 +51,9 @@ fn the_two_flags_exclude_each_other_and_either_replaces_a_recipes() {
 #[test]
 fn a_search_and_an_export_use_the_models_splitter() {
     let scratch = trained_on_sentences("--split-on e");
-    let search = "search best-of-n --model run --policy fixtures/chat --problem 1+1? -n 1";
+    // A policy's name seeds its samples, so it must not hold the checkout's path.
+    scratch.copy("chat", "chat");
+    let search = "search best-of-n --model run --policy chat --problem 1+1? -n 1";
     let steps_of = |flags: &str| {
         let (found, _) = scratch.run(&format!("{search} --max-new-tokens 60 {flags}"));
         scratch.write("found.jsonl", found);

@@ -1,6 +1,8 @@
 //! What each released format version wrote must go on opening. These fixtures are never remade: a
 //! new version gets a folder of its own beside `stored/1`.
 
+use serde_json::json;
+
 use crate::scratch::{Scratch, assert_close, numbers};
 
 fn version_1() -> Scratch {
@@ -75,4 +77,24 @@ fn a_newer_version_is_refused() {
         scratch.write(&file, json.to_string());
         scratch.fails(command, 1, &["upgrade prm"]);
     }
+}
+
+/// Version 1 stripped a step's indentation, and its hash of the examples shows that.
+#[test]
+fn a_run_that_began_at_version_1_goes_on_splitting_as_it_did() {
+    let scratch = Scratch::new();
+    let write = |indent: &str| {
+        let row = |correct| json!({"problem": "p", "solution": format!("a\n\n{indent}{correct}"), "correct": correct});
+        scratch.write_rows("rows.jsonl", &[true, false].map(row));
+    };
+    write("");
+    scratch.train("run", "--data rows.jsonl --max-updates 1");
+    write("    ");
+    let resume = "train --recipe tiny.ron --out run --data rows.jsonl --resume";
+    scratch.fails(resume, 1, &["data has changed"]);
+    let mut origin = scratch.rows("run/origin.json").remove(0);
+    origin.as_object_mut().unwrap().remove("format_version");
+    scratch.write_rows("run/origin.json", &[origin]);
+    scratch.run(&format!("{resume} --max-updates 2"));
+    scratch.run(resume);
 }

@@ -1,5 +1,6 @@
 //! Worked cases.
 
+mod endings;
 mod properties;
 
 use super::Verdict::{Correct, Undecided, Wrong};

@@ -8,9 +8,9 @@ use itertools::Itertools;
 use prm_core::internal::{Forest, LanguageModel};
 use prm_core::loss::{self, SampledTokens};
 use prm_core::{FusedOps, Sequence, TrainingOps};
-use prm_data::Problem;
 use prm_data::credit::Credit;
 use prm_data::metrics::Aggregate;
+use prm_data::{Problem, Splitter};
 use serde_json::json;
 
 use super::samples::{self, PolicyValidation, SampleStats};
@@ -104,13 +104,10 @@ impl<'a, B: TrainingOps> GrpoTask<'a, B> {
     ) -> Result<Vec<(Rollout, SampleStats)>, Error> {
         let (group, sampling) = (self.settings.group, &self.recipe.sampling);
         let seed = self.recipe.seed.rotate_left(32) ^ (round as u64 + 1);
-        let mut samples =
-            samples::sample(model.clone(), problems, (group, seed), sampling, || {
-                observer.check_stop()
-            })?;
-        if let Some(splitter) = self.scorer.as_ref().and_then(Scorer::splitter) {
-            samples.iter_mut().try_for_each(|it| it.split(splitter, model.tokenizer()))?;
-        }
+        let splitter = self.scorer.as_ref().and_then(Scorer::splitter);
+        let how = (sampling, splitter.unwrap_or(&Splitter::BlankLines));
+        let samples =
+            samples::sample(model.clone(), problems, (group, seed), how, || observer.check_stop())?;
         let solutions = samples.iter().map(|sample| sample.solution.clone()).collect_vec();
         let scores = self.scorer.iter().map(|scorer| scorer.score(&solutions, &mut ()));
         let scores: Vec<_> = scores.flatten_ok().try_collect()?;

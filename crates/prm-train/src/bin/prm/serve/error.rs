@@ -9,7 +9,9 @@ pub enum Refusal {
     #[error("{0}")]
     Invalid(String),
     #[error("send the server's key as `Authorization: Bearer KEY`")]
-    Unauthorised,
+    NoKey,
+    #[error("the key is not this server's")]
+    WrongKey,
     #[error("no such route; /openapi.json lists them")]
     NotFound,
     #[error("this route takes another method; /openapi.json says which")]
@@ -39,7 +41,7 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (status, kind) = match self {
             Self::Invalid(_) => (StatusCode::BAD_REQUEST, "BadRequestError"),
-            Self::Unauthorised => (StatusCode::UNAUTHORIZED, "AuthenticationError"),
+            Self::NoKey | Self::WrongKey => (StatusCode::UNAUTHORIZED, "AuthenticationError"),
             Self::NotFound => (StatusCode::NOT_FOUND, "NotFoundError"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "BadRequestError"),
             Self::Slow => (StatusCode::REQUEST_TIMEOUT, "RequestTimeoutError"),
@@ -53,7 +55,7 @@ impl IntoResponse for Refusal {
         let mut reply = (status, json_reply(&json!({"error": error}))).into_response();
         let hint = match self {
             Self::Busy => Some((header::RETRY_AFTER, "1")),
-            Self::Unauthorised => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            Self::NoKey | Self::WrongKey => Some((header::WWW_AUTHENTICATE, "Bearer")),
             _ => None,
         };
         reply.headers_mut().extend(hint.map(|(name, text)| (name, HeaderValue::from_static(text))));

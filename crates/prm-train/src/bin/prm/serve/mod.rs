@@ -1,5 +1,7 @@
 //! `prm serve`. The routes know HTTP, the queue knows batches, and only the scorer knows the model.
 
+mod admission;
+mod connections;
 mod error;
 mod pooling;
 mod queue;
@@ -9,9 +11,10 @@ mod score;
 mod state;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
+use hyper_util::server::graceful::GracefulShutdown;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use prm_data::ReadOptions;
 use prm_train::Scorer;
@@ -23,10 +26,12 @@ use queue::Queue;
 use state::Server;
 
 const KEY: &str = "PRM_API_KEY";
-/// The most requests that are read or answered at once.
-const MOST_REQUESTS: u32 = 1024;
+/// The most requests that are answered at once.
+const MOST_REQUESTS: usize = 1024;
+/// The bodies in hand may take as much memory as so many of the largest.
+const MOST_BODIES: usize = 128;
 /// How long the last replies have to leave, once nothing is left to score.
-const FAREWELL: Duration = Duration::from_secs(5);
+const FAREWELL: Duration = Duration::from_secs(3);
 
 /// Score solutions over HTTP. If PRM_API_KEY is set, requests need it as a bearer key
 #[derive(clap::Args)]
@@ -87,7 +92,7 @@ impl Args {
         let http =
             std::thread::spawn(move || runtime.block_on(serve(listener, server.into(), stopped)));
         work();
-        http.join().map_err(|_| anyhow::anyhow!("the server failed"))?
+        http.join().map_err(|_| anyhow::anyhow!("the server failed"))
     }
 
     fn load(self) -> anyhow::Result<(Server, impl FnOnce())> {
@@ -106,7 +111,9 @@ impl Args {
             floor: self.floor,
             max_body: self.max_body,
             key: std::env::var(KEY).ok().filter(|key| !key.is_empty()),
-            requests: Semaphore::new(MOST_REQUESTS as usize),
+            requests: Semaphore::new(MOST_REQUESTS),
+            body_kib: Semaphore::new((self.max_body >> 10).min(1 << 24) * MOST_BODIES),
+            started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             metrics: metrics.install_recorder()?,
         };
         Ok((server, work))
@@ -114,22 +121,8 @@ impl Args {
 }
 
 /// Serves until it is stopped, and then until the requests in hand are answered.
-async fn serve(
-    listener: TcpListener,
-    server: Arc<Server>,
-    stopped: watch::Receiver<bool>,
-) -> anyhow::Result<()> {
-    let signal = |mut stopped: watch::Receiver<bool>| async move {
-        _ = stopped.wait_for(|&stopped| stopped).await;
-    };
-    let serving = axum::serve(listener, routes::router(server.clone()))
-        .with_graceful_shutdown(signal(stopped.clone()));
-    // A client that never finishes its headers would otherwise hold the exit up for ever.
-    let drained = async {
-        signal(stopped).await;
-        let _all = server.requests.acquire_many(MOST_REQUESTS).await;
-        tokio::time::sleep(FAREWELL).await;
-    };
+async fn serve(listener: TcpListener, server: Arc<Server>, mut stopped: watch::Receiver<bool>) {
+    let shutdown = GracefulShutdown::new();
     // Timings are held one by one until this sums them up.
     let upkeep = async {
         loop {
@@ -138,8 +131,21 @@ async fn serve(
         }
     };
     tokio::select! {
-        served = serving => Ok(served?),
-        () = drained => Ok(()),
-        () = upkeep => Ok(()),
+        () = connections::accept(listener, routes::router(server.clone()), &shutdown) => {}
+        () = upkeep => {}
+        _ = stopped.wait_for(|&stopped| stopped) => {}
+    }
+    // A client that never finishes its request would otherwise hold the exit up.
+    let drained = async {
+        loop {
+            tokio::time::sleep(FAREWELL).await;
+            if server.requests.available_permits() == MOST_REQUESTS {
+                break tokio::time::sleep(FAREWELL).await;
+            }
+        }
+    };
+    tokio::select! {
+        () = shutdown.shutdown() => {}
+        () = drained => {}
     }
 }

@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use prm_core::Layout;
 use prm_data::Solution;
-use prm_data::internal::Exchange;
+use prm_data::internal::{Exchange, MAX_STEPS, problem_and_reply};
 use prm_train::StepScores;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ use super::state::{Body, Shared};
 #[derive(Deserialize)]
 pub struct Request {
     input: Option<Input>,
-    messages: Option<Vec<Message>>,
+    messages: Option<Vec<Value>>,
     #[serde(alias = "activation", alias = "softmax")]
     use_activation: Option<bool>,
     #[serde(flatten)]
@@ -33,12 +33,6 @@ pub struct Request {
 enum Input {
     One(String),
     Many(Vec<String>),
-}
-
-#[derive(Deserialize)]
-struct Message {
-    role: String,
-    content: String,
 }
 
 /// The separator, if it is a tag and not whitespace or a turn of a chat.
@@ -59,9 +53,8 @@ pub async fn answer(
             all.iter().map(|it| of_text(it, tag, layout)).try_collect()?
         }
         (None, Some(messages)) => {
-            let last =
-                |role| messages.iter().rfind(|it| it.role == role).map_or("", |it| &it.content);
-            vec![of_reply(last("user"), last("assistant"), tag, layout)]
+            let (problem, reply) = problem_and_reply(messages).map_err(Refusal::Invalid)?;
+            vec![of_reply(&problem, &reply, tag, layout)]
         }
         _ => return Err(Refusal::invalid("give either `input` or `messages`")),
     };
@@ -142,7 +135,7 @@ fn of_text(text: &str, tag: &str, layout: &Layout) -> Result<Solution, Refusal> 
 fn of_reply(problem: &str, reply: &str, tag: &str, layout: &Layout) -> Solution {
     // Where the tag is the layout's own to the letter, the whitespace beside it is the step's.
     let trim = |step| if layout.after_step == tag { step } else { str::trim(step) };
-    let mut steps = reply.split(tag).map(trim).map(String::from).collect_vec();
+    let mut steps = reply.splitn(MAX_STEPS + 2, tag).map(trim).map(String::from).collect_vec();
     steps.pop();
     Solution::new(problem, steps)
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use metrics::counter;
 use prm_core::Sequence;
 use prm_data::Solution;
+use prm_data::internal::MAX_STEPS;
 use prm_train::{Scored, Scorer, Unscored};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -55,6 +56,9 @@ impl Queue {
     }
 
     pub async fn score(&self, solutions: Vec<Solution>) -> Result<Answered, Refusal> {
+        if let Some(index) = solutions.iter().position(|it| it.steps.len() > MAX_STEPS) {
+            return Err(Refusal::Invalid(format!("input {index} has more than {MAX_STEPS} steps")));
+        }
         let (scorer, capacity) = (self.scorer.clone(), self.capacity);
         let turn = self.tokenisers.clone().acquire_owned().await;
         let encoding = tokio::task::spawn_blocking(move || {

@@ -5,7 +5,7 @@ use axum::response::Response;
 use itertools::Itertools;
 use metrics::counter;
 use prm_data::Solution;
-use prm_data::internal::Exchange;
+use prm_data::internal::{Exchange, MAX_STEPS};
 use prm_data::metrics::Aggregate;
 use prm_train::Unscored;
 use serde::Deserialize;
@@ -36,7 +36,7 @@ pub async fn answer(
             let cause = "has no known chat template, and `prompts` does not say how it begins";
             Refusal::Invalid(format!("query[{index}] {cause}"))
         })?;
-        Ok(Solution::new(problem, server.splitter.split(&reply)))
+        Ok(Solution::new(problem, server.splitter.split_at_most(&reply, MAX_STEPS + 1)))
     });
 
     let answered = server.queue.score(solutions.try_collect()?).await?;

@@ -4,21 +4,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::HttpBody;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
 use axum::http::header;
 use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use metrics::{counter, gauge, histogram};
-use subtle::ConstantTimeEq;
+use serde_json::json;
 
+use super::admission::admit;
 use super::error::{Refusal, json_reply};
 use super::state::{Server, Shared};
 use super::{pooling, reward, score};
 
-/// How many requests one with the largest body counts as.
-const LARGEST_WEIGHT: f64 = 16.0;
 const PAGE_POLICY: &str =
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'";
 
@@ -31,6 +29,7 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/v1/score", post(score::answer))
         .route("/pooling", post(pooling::answer))
         .route("/get_reward", post(reward::answer))
+        .route("/v1/models", get(models))
         .route_layer(from_fn_with_state(server.clone(), admit))
         .route("/health", get(health))
         .route("/metrics", get(report_metrics))
@@ -40,24 +39,8 @@ pub fn router(server: Arc<Server>) -> Router {
         .route_layer(from_fn(measure))
         .fallback(async || Refusal::NotFound)
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
-        .layer(DefaultBodyLimit::max(server.max_body))
+        .layer(DefaultBodyLimit::disable())
         .with_state(server)
-}
-
-/// Checks the key and the number of requests, before any body is read.
-async fn admit(State(server): Shared, request: Request, next: Next) -> Result<Response, Refusal> {
-    if let Some(key) = &server.key {
-        let given = request.headers().get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
-        let (scheme, given) = given.and_then(|given| given.split_once(' ')).unwrap_or_default();
-        if !scheme.eq_ignore_ascii_case("bearer") || given.as_bytes().ct_ne(key.as_bytes()).into() {
-            return Err(Refusal::Unauthorised);
-        }
-    }
-    let bytes = request.body().size_hint().upper().unwrap_or(u64::MAX) as f64;
-    let weight =
-        (LARGEST_WEIGHT * bytes / server.max_body as f64).ceil().clamp(1.0, LARGEST_WEIGHT);
-    let _place = server.requests.try_acquire_many(weight as u32).map_err(|_| Refusal::Busy)?;
-    Ok(next.run(request).await)
 }
 
 async fn measure(route: MatchedPath, request: Request, next: Next) -> Response {
@@ -70,9 +53,26 @@ async fn measure(route: MatchedPath, request: Request, next: Next) -> Response {
 }
 
 async fn health(State(server): Shared) -> Response {
-    let threshold = server.scorer.threshold().value;
-    let facts = serde_json::json!({"status": "ok", "threshold": threshold});
-    json_reply(&facts)
+    let settings = server.scorer.settings();
+    json_reply(&json!({
+        "status": "ok",
+        "threshold": settings.threshold,
+        "aggregate": settings.aggregate,
+        "split": server.splitter,
+    }))
+}
+
+/// OpenAI's list, with vLLM's fields.
+async fn models(State(server): Shared) -> Response {
+    let model = json!({
+        "id": server.model,
+        "object": "model",
+        "created": server.started,
+        "owned_by": "prm",
+        "root": server.model,
+        "max_model_len": server.scorer.max_tokens(),
+    });
+    json_reply(&json!({"object": "list", "data": [model]}))
 }
 
 async fn report_metrics(State(server): Shared) -> impl IntoResponse {

@@ -1,3 +1,5 @@
+mod other_tools;
+
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::{Value, json};
@@ -149,7 +151,7 @@ fn json_keys_are_read_in_any_case() {
 
 #[test]
 fn a_sample_beside_a_reference_solution_is_pointed_out() {
-    for name in ["response", "generations", "model_output"] {
+    for name in ["response", "generation", "model_output"] {
         let notes = notes(row(json!({"problem": "p", "solution": "s", name: "r", "answer": 4})));
         assert_eq!(
             notes,

@@ -1,0 +1,78 @@
+//! Rows that hold a chat: fine-tuning files, TRL's conversational form, and RLHFlow's PRM data.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::detect::{SAMPLES, SOLUTION};
+use super::math_shepherd::problem_and_step;
+use crate::error::Fault;
+use crate::row::chat::{self, Turn};
+use crate::row::{PROBLEM, Row, list};
+
+/// Gives the row a problem and a solution in place of its turns.
+pub(super) fn flatten(row: &mut Row) -> Result<(), Fault> {
+    let others = ["steps", "outputs", "chosen"].iter().chain(&SAMPLES).any(|name| row.has(name));
+    let name = row.first_of(&["solution", "response", "completion", "messages", "conversations"]);
+    row.expand_cell(name, Value::is_object);
+    let Some(turns) = row.fields.get(name).filter(|turns| turns[0].is_object() && !others) else {
+        return take_prompt(row);
+    };
+    let is_whole = !SOLUTION.contains(&name);
+    if is_whole {
+        let turns = list(turns.clone(), chat::turn).unwrap_or_default();
+        let mut replies = turns.iter().filter(|turn| turn.role == "assistant").peekable();
+        if replies.peek().is_none() && !turns.is_empty() {
+            return take_prompt(row);
+        } else if replies.peek().is_some()
+            && replies.all(|turn| matches!(turn.content.trim(), "+" | "-"))
+        {
+            return rated_steps(row, turns);
+        }
+    }
+    let (asked, reply) = row.required(name, chat::exchange)?;
+    row.set(if is_whole { "response" } else { name }, reply);
+    if !asked.is_empty() && !row.has("problem") && !row.has("question") {
+        let prompt = if row.has("prompt") { row.problem()? } else { String::new() };
+        row.set(
+            "prompt",
+            if asked.contains(prompt.trim()) { asked } else { format!("{prompt}\n\n{asked}") },
+        );
+    }
+    Ok(())
+}
+
+/// Beside samples, or with no reply, a chat is the prompt.
+fn take_prompt(row: &mut Row) -> Result<(), Fault> {
+    if !PROBLEM.iter().any(|name| row.has(name)) && !row.has("chosen") && row.has("messages") {
+        let turns = row.list("messages", chat::turn)?;
+        let end = turns.iter().rposition(|turn| turn.role == "user").map_or(0, |last| last + 1);
+        row.set("prompt", chat::joined(&turns[..end]));
+    }
+    Ok(())
+}
+
+/// Each of the user's turns is a step, which the assistant rates `+` or `-`.
+fn rated_steps(row: &mut Row, turns: Vec<Turn>) -> Result<(), Fault> {
+    let (mut steps, mut labels) = (Vec::new(), Vec::new());
+    for Turn { role, content } in turns {
+        match (role.as_str(), labels.last_mut()) {
+            ("user", _) => {
+                steps.push(content.trim().to_owned());
+                labels.push(Value::Null);
+            }
+            ("assistant", Some(label @ Value::Null)) => *label = content.into(),
+            ("assistant", _) => return Err(Fault::row("a + or - follows no step")),
+            _ => {}
+        }
+    }
+    let opening = steps.first().and_then(|turn| problem_and_step(turn));
+    let cause = "no problem before a `Step 1:` or a `?` in the first turn";
+    let (problem, step) = opening.ok_or_else(|| Fault::row(cause))?;
+    row.set("problem", problem.trim());
+    row.set(
+        "steps",
+        [step.trim()].into_iter().chain(steps[1..].iter().map(String::as_str)).collect_vec(),
+    );
+    row.set("labels", labels);
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! Splitting as it was when run folders had format version 1, which such a run needs to resume.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+static BLANK_LINE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\n[^\S\n]*\n").expect("the pattern is valid"));
+
+/// It knows no code fences, and strips indentation.
+pub fn split(text: &str, separator: Option<&str>, limit: usize) -> Vec<String> {
+    let text = text.replace("\r\n", "\n");
+    let blocks = text.split("<think>").flat_map(|block| block.split("</think>"));
+    let pieces = blocks.flat_map(|block| -> Box<dyn Iterator<Item = &str>> {
+        match separator {
+            Some(separator) => Box::new(block.split(separator)),
+            None => Box::new(BLANK_LINE.split(block)),
+        }
+    });
+    pieces.map(str::trim).filter(|step| !step.is_empty()).take(limit).map(String::from).collect()
+}

@@ -45,8 +45,9 @@ pub use tree::Sequence;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::device::Job;
-    pub use crate::files::{Location, ModelFiles, read_tensors, write_tensors};
+    pub use crate::files::{Location, ModelFiles, check_folder, read_tensors, write_tensors};
     pub use crate::generation::{Draw, Generator, Reply};
+    pub use crate::kernels::ExitWhenFull;
     pub use crate::memory::Workload;
     pub use crate::model::{LanguageModel, LoadOptions, RewardModel};
     pub use crate::nn::{PrefixCache, Recomputation};

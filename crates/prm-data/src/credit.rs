@@ -9,12 +9,16 @@ use crate::{mean, sigmoid};
 const MIN_FORM_TEMPERATURE: f64 = 0.1;
 /// Keeps rewards that differ only by rounding from being scaled up to ±1.
 const SMALLEST_DEVIATION: f64 = 1e-4;
+/// A group that a model can hardly tell apart must not have its noise scaled up to a right answer's
+/// worth. A gap of one logit is a preference of 73%.
+const SMALLEST_LOGIT_DEVIATION: f64 = 1.0;
 
 /// How a reward model's logits become each step's advantage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Credit {
-    /// PUM's, on logits: `U(T) − U(t − 1)`, less the group's mean of `U(T) − U(0)`.
+    /// PUM's, on logits: `U(T) − U(t − 1)`, less the group's mean of `U(T) − U(0)`, over the
+    /// deviation of that return.
     #[default]
     Utility,
     /// DeepSeekMath's: step scores standardised over the whole group, and summed from `t` on.
@@ -22,6 +26,8 @@ pub enum Credit {
     /// PURE's: rewards weighted so that they sum to about the lowest, less the other samples'
     /// reward per token, and summed from `t` on.
     Min,
+    /// `Utility` in raw logits, as the run folders of version 1 had it.
+    RawUtility,
 }
 
 /// One sample of a group, as a reward model saw it.
@@ -40,6 +46,12 @@ impl Credit {
     pub fn advantages(self, group: &[Judged]) -> Vec<Vec<f64>> {
         match self {
             Self::Utility => {
+                let raw = Self::RawUtility.advantages(group);
+                let returns = group.iter().map(|sample| sample.end() - sample.start).collect_vec();
+                let scale = deviation(&returns).max(SMALLEST_LOGIT_DEVIATION);
+                raw.into_iter().map(|steps| steps.iter().map(|it| it / scale).collect()).collect()
+            }
+            Self::RawUtility => {
                 let mean =
                     mean(group.iter().map(|sample| sample.end() - sample.start)).unwrap_or(0.0);
                 let of = |sample: &Judged| {
@@ -96,9 +108,13 @@ impl Judged {
 #[doc(hidden)]
 pub fn standardised(rewards: &[f64]) -> Vec<f64> {
     let centre = mean(rewards.iter().copied()).unwrap_or(0.0);
-    let squares = rewards.iter().map(|reward| (reward - centre).powi(2));
-    let deviation = mean(squares).unwrap_or(0.0).sqrt();
-    rewards.iter().map(|reward| (reward - centre) / deviation.max(SMALLEST_DEVIATION)).collect()
+    let scale = deviation(rewards).max(SMALLEST_DEVIATION);
+    rewards.iter().map(|reward| (reward - centre) / scale).collect()
+}
+
+fn deviation(values: &[f64]) -> f64 {
+    let centre = mean(values.iter().copied()).unwrap_or(0.0);
+    mean(values.iter().map(|value| (value - centre).powi(2))).unwrap_or(0.0).sqrt()
 }
 
 fn to_go(rewards: impl Iterator<Item = f64>) -> Vec<f64> {
@@ -127,11 +143,23 @@ mod tests {
         assert!(found.iter().zip_eq(expected).all(|(a, b)| (a - b).abs() < 1e-6), "{found:?}");
     }
 
-    /// The returns are 3 and −1, and their mean is 1.
+    /// The returns are 3 and −1, their mean is 1, and their deviation 2.
     #[test]
     fn utility_credits_what_is_still_to_be_gained() {
         let group = [judged(1.0, &[(2.5, 3), (4.0, 3)]), judged(1.0, &[(0.0, 5)])];
-        check(Credit::Utility, &group, &[2.0, 0.5, -2.0]);
+        check(Credit::RawUtility, &group, &[2.0, 0.5, -2.0]);
+        check(Credit::Utility, &group, &[1.0, 0.25, -1.0]);
+    }
+
+    #[test]
+    fn utility_has_the_scale_of_a_standardised_outcome_whatever_that_of_the_logits() {
+        for size in [1.0, 7.0, 300.0] {
+            check(
+                Credit::Utility,
+                &[size, -size].map(|end| judged(0.0, &[(end, 1)])),
+                &[1.0, -1.0],
+            );
+        }
     }
 
     #[test]
@@ -139,7 +167,7 @@ mod tests {
         for halfway in [-7.0, 3.0, 9.0] {
             let split = judged(1.0, &[(2.5, 3), (halfway, 1), (4.0, 2)]);
             let group = [split, judged(1.0, &[(0.0, 5)])];
-            check(Credit::Utility, &group, &[2.0, 0.5, 3.0 - halfway, -2.0]);
+            check(Credit::Utility, &group, &[1.0, 0.25, (3.0 - halfway) / 2.0, -1.0]);
         }
     }
 

@@ -33,7 +33,7 @@ pub use read::{Dataset, Grading, Reader, Solutions};
 pub use record::{Cut, Gain, Pair, Problem, Record, Rollouts, Solution};
 pub use steps::{Splitter, split_steps, step_spans};
 pub use tally::{Dropped, Quirk, Tally};
-pub use task::{Split, Task, TaskError};
+pub use task::{Part, Split, Task, TaskError, TaskKind};
 pub use write::{TrlError, TrlPreference, TrlStepwise};
 
 /// What prm-train needs beyond the API. It may change in any release.
@@ -41,8 +41,9 @@ pub use write::{TrlError, TrlPreference, TrlStepwise};
 pub mod internal {
     pub use crate::arithmetic::{mean, sigmoid};
     pub use crate::exchange::Exchange;
-    pub use crate::grade::is_gold;
+    pub use crate::grade::{AnswerGroups, is_gold};
     pub use crate::options::{MAX_NESTING, MAX_STEPS};
+    pub use crate::pairs::{StepPair, count_sibling_pairs, look_ahead_pairs, sibling_pairs};
     pub use crate::problem_key::ProblemKey;
     pub use crate::record::is_good;
     pub use crate::row::chat::problem_and_reply;

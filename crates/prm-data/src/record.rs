@@ -212,6 +212,14 @@ impl Pair {
         Self { problem: problem.into(), prefix: Vec::new(), chosen, rejected, target: 1.0 }
     }
 
+    /// The prefix and the chosen steps, taken as all good.
+    #[doc(hidden)]
+    pub fn good_side(&self) -> Solution {
+        let [chosen, _] = self.to_solutions();
+        let labels = vec![Some(1.0); chosen.steps.len()];
+        chosen.with_labels(labels)
+    }
+
     /// The chosen side, then the rejected, each as the prefix and its own steps.
     ///
     /// A side's last step is labelled with the probability that the side is the better. The pair

@@ -77,7 +77,7 @@ pub enum Error {
     Newer(PathBuf),
     /// The loss, the gradient or the weights stopped being numbers.
     #[error(
-        "update {update}: the {what} is not finite, so the run stops and keeps its last good checkpoint\n  \
+        "update {update}: the {what} is not finite, so the run stops\n  \
          start again with a lower optimizer.learning_rate"
     )]
     NotFinite {

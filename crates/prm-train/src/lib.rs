@@ -51,5 +51,7 @@ pub use run::{
 };
 pub use scorer::{Scored, Scorer, ScorerOptions, StepScores, store_threshold, stored_splitter};
 pub use storage::Start;
+#[doc(hidden)]
+pub use storage::write_file;
 // For objectives of your own, at the versions that this crate uses.
 pub use {burn, prm_core, prm_data};

@@ -80,7 +80,33 @@ impl dyn Observer + '_ {
         result
     }
 
+    /// Runs a part of the work that counts as `units`, however many it reports itself.
+    pub(crate) fn part<T>(&mut self, units: usize, run: impl FnOnce(&mut dyn Observer) -> T) -> T {
+        let mut part = Part { whole: self, left: units };
+        let result = run(&mut part);
+        part.observe(Event::Advanced(usize::MAX));
+        result
+    }
+
     pub(crate) fn check_stop(&self) -> Result<(), Error> {
         if self.wants_stop() { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}
+
+struct Part<'a, 'o> {
+    whole: &'a mut (dyn Observer + 'o),
+    left: usize,
+}
+
+impl Observer for Part<'_, '_> {
+    fn observe(&mut self, event: Event) {
+        let Event::Advanced(units) = event else { return self.whole.observe(event) };
+        let units = units.min(self.left);
+        self.left -= units;
+        self.whole.observe(Event::Advanced(units));
+    }
+
+    fn wants_stop(&self) -> bool {
+        self.whole.wants_stop()
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub const SEEDS: [u64; 3] = [0, 1, 2];
 
@@ -69,8 +69,23 @@ impl Lab {
         }
     }
 
-    pub fn read_rows(&self, name: &str) -> Result<Vec<Value>> {
-        rows(&std::fs::read_to_string(self.folder.join(name))?)
+    /// Writes what a command prints to a file, unless that is there.
+    pub fn save(&self, file: &str, line: &str) -> Result<()> {
+        let path = self.folder.join(file);
+        if path.exists() { Ok(()) } else { Ok(std::fs::write(path, self.prm(line)?)?) }
+    }
+
+    /// Writes generated problems without their solutions.
+    pub fn problems(&self, file: &str, flags: &str) -> Result<()> {
+        let solutions = rows(&self.prm(&format!("data generate --seed 7 {flags}"))?)?.into_iter();
+        let bare = solutions.map(|row| json!({"problem": row["problem"], "answer": row["answer"]}));
+        self.write_rows(file, bare)
+    }
+
+    /// Some figures of `prm eval KIND` for a run, on the file `DATA.jsonl`.
+    pub fn eval(&self, run: &str, [kind, data]: [&str; 2], keys: &[&str]) -> Result<Vec<f64>> {
+        let line = format!("eval {kind} --data {data}.jsonl --model {run}");
+        pick(&self.json(&format!("{run}-{kind}"), &line)?, keys)
     }
 
     pub fn write_rows(&self, name: &str, rows: impl Iterator<Item = Value>) -> Result<()> {

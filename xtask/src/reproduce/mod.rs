@@ -1,9 +1,9 @@
 //! `cargo xtask reproduce`: the comparisons in docs/results.md, from shipped recipes.
 
+mod arithmetic;
 mod lab;
-mod policies;
 mod real;
-mod rewards;
+mod variables;
 
 use std::path::PathBuf;
 
@@ -14,15 +14,14 @@ use lab::Lab;
 
 type Comparison = fn(&Lab) -> Result<()>;
 
-const COMPARISONS: [(&str, Comparison); 10] = [
-    ("outcomes", rewards::outcomes),
-    ("alpha", rewards::alpha),
-    ("hard", rewards::hard),
-    ("prism", rewards::prism),
-    ("search", policies::search),
-    ("labellers", policies::labellers),
-    ("grpo", policies::grpo),
-    ("unsolved", policies::unsolved),
+const COMPARISONS: [(&str, Comparison); 9] = [
+    ("prism", variables::prism),
+    ("search", variables::search),
+    ("grpo", variables::grpo),
+    ("prism-causes", arithmetic::prism_causes),
+    ("outcomes", arithmetic::outcomes),
+    ("alpha", arithmetic::alpha),
+    ("labellers", arithmetic::labellers),
     ("real-outcomes", real::outcomes),
     ("real-pairs", real::pairs),
 ];

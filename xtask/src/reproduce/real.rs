@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
+use super::arithmetic::{OUTCOME_METHODS, PLAIN_PRISM};
 use super::lab::{Lab, SEEDS, pick, rows, table};
-use super::rewards::{OUTCOME_METHODS, PRISM_PARTS};
 
 /// Puts the files where the commands can name them, with every tenth row of PRMBench up to 300.
 pub fn copy_inputs(lab: &Lab, data: &Path) -> Result<()> {
@@ -72,8 +72,10 @@ pub fn pairs(lab: &Lab) -> Result<()> {
         let pairs = pick(&eval("pairs", "prm800k-pairs-test.jsonl")?, &["accuracy"])?;
         Ok([pairs, pick(&eval("steps", "prmbench-300.jsonl")?, &keys)?].concat())
     };
-    measure("prism", &PRISM_PARTS[0].1, 0)?;
-    let baseline = format!("{} --set objective.contrastive=false", PRISM_PARTS[3].1);
+    let without = |part| format!("{PLAIN_PRISM} --set objective.{part}=None");
+    let neither = without("look_ahead") + " --set objective.curriculum=None";
+    let baseline = format!("{neither} --set objective.contrastive=false");
+    measure("prism", &PLAIN_PRISM, 0)?;
     let columns = [
         "Method",
         "Pair accuracy",
@@ -82,14 +84,22 @@ pub fn pairs(lab: &Lab) -> Result<()> {
         "False negatives",
         "False positives at 90% recall",
     ];
-    let [prism, no_look_ahead, no_curriculum, neither, ..] = PRISM_PARTS;
     table(
         &columns,
-        &[("Cross-entropy", baseline.as_str()), neither, no_look_ahead],
+        &[
+            ("Cross-entropy", &*baseline),
+            ("Neither", &*neither),
+            ("No look-ahead", &*without("look_ahead")),
+        ],
         &SEEDS,
         measure,
     )?;
     // Each seed draws other look-ahead steps, whose vectors would take as long again.
     println!();
-    table(&columns, &[no_curriculum, prism], &[0], measure)
+    table(
+        &columns,
+        &[("No curriculum", &*without("curriculum")), ("PRISM", PLAIN_PRISM)],
+        &[0],
+        measure,
+    )
 }

@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::{Manifest, Threshold};
+use super::{
+    ADAPTER_WEIGHTS, BACKBONE_WEIGHTS, ConfigFile, HEAD_WEIGHTS, Manifest, Threshold, Weights,
+};
 use crate::ModelError;
+use crate::text::TokenizerFiles;
 
 /// Where a model's files are, and what to call it.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +45,7 @@ impl ModelFiles {
         locate: impl FnOnce(&str, Option<&str>) -> Result<Location, E>,
     ) -> Result<Self, E> {
         let manifest = Manifest::read(&model.folder)?;
-        if manifest.is_none() && model.folder.join(super::ADAPTER_WEIGHTS).exists() {
+        if manifest.is_none() && model.folder.join(ADAPTER_WEIGHTS).exists() {
             let cause = "holds an adapter but no prm.json\n  merge the adapter into its base with PEFT first";
             return Err(ModelError::file(&model.folder, cause).into());
         }
@@ -71,4 +74,20 @@ impl ModelFiles {
             ))),
         }
     }
+}
+
+/// Checks that a folder that prm wrote has all its files, and that they parse. It loads no tensor.
+pub fn check_folder(folder: &Path, is_policy: bool) -> Result<(), ModelError> {
+    ConfigFile::read(folder)?;
+    TokenizerFiles::read(folder)?.tokenizer()?;
+    let tensors = match Manifest::read(folder)? {
+        None if is_policy => vec![BACKBONE_WEIGHTS],
+        None => return Err(ModelError::file(folder, "has no prm.json")),
+        Some(manifest) => {
+            let adapter = manifest.lora.map(|_| ADAPTER_WEIGHTS);
+            let own = manifest.base.is_none().then_some(BACKBONE_WEIGHTS);
+            [HEAD_WEIGHTS].into_iter().chain(adapter).chain(own).collect()
+        }
+    };
+    tensors.into_iter().try_for_each(|name| Weights::open(&folder.join(name)).map(drop))
 }

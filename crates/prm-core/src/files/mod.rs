@@ -11,7 +11,7 @@ mod weights;
 pub(crate) use adapter::{ADAPTER_PREFIX, ADAPTER_WEIGHTS, write_adapter_config};
 pub(crate) use config::{ConfigFile, end_ids};
 pub use dtype::Dtype;
-pub use folder::{Location, ModelFiles};
+pub use folder::{Location, ModelFiles, check_folder};
 pub use manifest::Threshold;
 pub(crate) use manifest::{Base, HEAD_WEIGHTS, Manifest};
 pub use random::RandomBackbone;

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 pub mod adam;
+mod allocator;
 pub mod attention;
 
 pub mod likelihood;
@@ -21,5 +22,6 @@ pub mod sums;
 pub mod swiglu;
 mod tile;
 
+pub use allocator::ExitWhenFull;
 pub use matrix::{Matrix, Widen};
 pub use process::tune_process;

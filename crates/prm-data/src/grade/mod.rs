@@ -10,6 +10,7 @@ mod compare;
 mod evaluate;
 mod expression;
 mod extract;
+mod groups;
 mod lex;
 mod number;
 mod numeral;
@@ -23,6 +24,7 @@ mod value;
 use std::fmt;
 
 use extract::Reply;
+pub use groups::AnswerGroups;
 use itertools::Itertools;
 use numeral::Commas;
 use token::Token;
@@ -165,7 +167,8 @@ impl Answer {
             verdict_of(a.as_decimal.as_ref(), b.value.as_ref()) == Verdict::Correct
         };
         let as_algebra = |a: &Self, b: &Self| {
-            verdict_of(a.as_algebra.as_ref(), b.value.as_ref()) == Verdict::Correct
+            let with_variables = b.value.as_ref().filter(|value| !value.is_constant());
+            verdict_of(a.as_algebra.as_ref(), with_variables) == Verdict::Correct
         };
         match verdict_of(self.read_beside(other), other.read_beside(self)) {
             _ if as_algebra(self, other) || as_algebra(other, self) => Verdict::Correct,

@@ -7,9 +7,10 @@ use rand::SeedableRng;
 use rand::seq::index;
 use rand_chacha::ChaCha8Rng;
 
+use super::bound::{Confusion, bounds};
 use super::tally::{Overall, Row, Tally, ratio, report};
 use super::{Aggregate, MetricError, Report, Scores, Settings};
-use crate::{Answer, Solution, Verdict, problem_rank};
+use crate::{AnswerGroups, Solution, problem_rank};
 
 /// A pool with more subsets of size N than this has this many drawn at random.
 const SUBSETS: usize = 256;
@@ -20,6 +21,10 @@ const SUBSETS: usize = 256;
 /// smaller pool offers all that it has. Each figure is a mean over the same subsets of N
 /// solutions, and a tie counts as a pick at random would on average. The figures that use scores
 /// are repeated under `aggregates` for every aggregation.
+///
+/// `threshold_bound` is what a pick among the accepted solutions would reach, given the
+/// `false_positive_rate` and `false_negative_rate` of whole solutions at the threshold. As N grows
+/// it tends to `threshold_ceiling`.
 pub fn best_of_n(
     solutions: &[Solution],
     scores: &[Scores],
@@ -34,7 +39,14 @@ pub fn best_of_n(
 
     let rules = Rule::named(settings.aggregate);
     let cases = pools.iter().map(|pool| {
+        let mut judged = Confusion::default();
+        for row in *pool {
+            let score = row.scores.and_then(|scores| settings.aggregate.apply(scores));
+            let is_accepted = score.is_some_and(|score| score > settings.threshold);
+            judged[usize::from(row.outcome()?)][usize::from(is_accepted)] += 1.0;
+        }
         Ok(pool[0].case(Pool {
+            judged,
             accuracies: accuracies(pool, &rules, &sizes, settings.seed)?,
             solutions: pool.len(),
             unscored: pool.iter().filter(|row| row.scores.is_none_or(<[_]>::is_empty)).count(),
@@ -42,11 +54,13 @@ pub fn best_of_n(
     });
     let cases = cases.collect::<Result<Vec<_>, _>>()?;
     let names = rules.iter().cartesian_product(&sizes).map(|((rule, _), n)| format!("{rule}.{n}"));
-    let names = names.collect_vec();
+    let bounds = sizes.iter().map(|n| format!("threshold_bound.{n}"));
+    let rates = ["threshold_ceiling", "false_positive_rate", "false_negative_rate"];
+    let names = names.chain(bounds).chain(rates.map(String::from)).collect_vec();
     report(&cases, Overall::Mean, settings, |cases| Pools {
         names: names.clone(),
         pools: cases.iter().map(|case| (case.problem, case.value.clone())).collect(),
-        largest_n: median,
+        sizes: sizes.clone(),
     })
 }
 
@@ -56,20 +70,17 @@ fn pool_of<'a>(row: &Row<'a>) -> (usize, Option<&'a str>) {
 
 struct Candidate {
     correct: bool,
-    /// The place in the pool of the first solution with the same answer.
+    /// The same for solutions with the same answer.
     answer: usize,
     /// By each of [`Aggregate::ALL`].
     scores: [Option<f64>; Aggregate::ALL.len()],
 }
 
 fn candidates(pool: &[Row]) -> Result<Vec<Candidate>, MetricError> {
-    let mut answers: Vec<(usize, Answer)> = Vec::new();
+    let mut groups = AnswerGroups::default();
     let candidates = pool.iter().enumerate().map(|(place, row)| {
         // A solution with no answer agrees with no other.
-        let answer = Answer::find(&row.solution.answer_text()).map_or(place, |answer| {
-            let same = answers.iter().find(|(_, known)| answer.matches(known) == Verdict::Correct);
-            same.map(|(first, _)| *first).unwrap_or_else(|| answers.push_mut((place, answer)).0)
-        });
+        let answer = groups.add(&row.solution.answer_text()).unwrap_or(pool.len() + place);
         let scores = Aggregate::ALL.map(|aggregate| aggregate.apply(row.scores?));
         Ok(Candidate { correct: row.outcome()?, answer, scores })
     });
@@ -170,6 +181,7 @@ fn subsets<'a, T>(pool: &'a [T], n: usize, rng: &mut ChaCha8Rng) -> Vec<Vec<&'a 
 
 #[derive(Clone)]
 struct Pool {
+    judged: Confusion,
     accuracies: Vec<f64>,
     solutions: usize,
     unscored: usize,
@@ -179,7 +191,7 @@ struct Pools {
     names: Vec<String>,
     /// Each with its problem.
     pools: Vec<(usize, Pool)>,
-    largest_n: usize,
+    sizes: Vec<usize>,
 }
 
 impl Tally for Pools {
@@ -188,7 +200,7 @@ impl Tally for Pools {
     }
 
     fn figures(&self, weights: &[f64]) -> Vec<Option<f64>> {
-        let (mut sums, mut total) = (vec![0.0; self.names.len()], 0.0);
+        let (mut sums, mut total) = (vec![0.0; self.pools[0].1.accuracies.len()], 0.0);
         for (problem, pool) in &self.pools {
             let weight = weights[*problem];
             sums.iter_mut()
@@ -196,7 +208,9 @@ impl Tally for Pools {
                 .for_each(|(sum, accuracy)| *sum += weight * accuracy);
             total += weight;
         }
-        sums.into_iter().map(|sum| ratio(sum, total)).collect()
+        let judged = self.pools.iter().map(|(problem, pool)| (weights[*problem], pool.judged));
+        let measured = sums.into_iter().map(|sum| ratio(sum, total));
+        measured.chain(bounds(&judged.collect_vec(), &self.sizes)).collect()
     }
 
     fn counts(&self) -> Vec<(&'static str, usize)> {
@@ -204,7 +218,7 @@ impl Tally for Pools {
             |count: &dyn Fn(&Pool) -> usize| self.pools.iter().map(|(_, pool)| count(pool)).sum();
         vec![
             ("solutions", sum(&|pool| pool.solutions)),
-            ("short_pools", sum(&|pool| usize::from(pool.solutions < self.largest_n))),
+            ("short_pools", sum(&|pool| usize::from(Some(&pool.solutions) < self.sizes.last()))),
             ("unscored", sum(&|pool| pool.unscored)),
         ]
     }

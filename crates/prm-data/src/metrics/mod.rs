@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod best_of_n;
+mod bound;
 mod calibrate;
 mod error;
 mod first_error;

@@ -15,6 +15,28 @@ pub struct Figure {
     pub value: Option<f64>,
     /// The ends of its 95% bootstrap interval over problems.
     pub interval: Option<[f64; 2]>,
+    /// Its value in each resample of the problems.
+    resampled: Vec<Option<f64>>,
+}
+
+impl Figure {
+    pub(super) fn new(name: String, value: Option<f64>, resampled: Vec<Option<f64>>) -> Self {
+        let mut values = Vec::from_iter(resampled.iter().flatten().copied());
+        values.sort_unstable_by(f64::total_cmp);
+        // The 2.5th and 97.5th percentiles, rounded outwards.
+        let last = values.len().checked_sub(1).filter(|_| value.is_some());
+        let interval = last.map(|last| [values[last / 40], values[last - last / 40]]);
+        Self { name, value, interval, resampled }
+    }
+
+    /// The paired difference from `other`, with its interval.
+    ///
+    /// Both must be measured on the same solutions in the same order, with the same seed.
+    pub fn minus(&self, other: &Self) -> Self {
+        let minus = |(a, b): (&Option<f64>, &Option<f64>)| Some((*a)? - (*b)?);
+        let resampled = self.resampled.iter().zip(&other.resampled).map(minus).collect();
+        Self::new(self.name.clone(), minus((&self.value, &other.value)), resampled)
+    }
 }
 
 /// The result of an evaluation.

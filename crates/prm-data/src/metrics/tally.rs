@@ -171,12 +171,9 @@ pub(super) fn report<T, M: Tally>(
         let figures = tally.names().into_iter().enumerate().map(|(figure, name)| {
             let percent =
                 |table: &Vec<Vec<Option<f64>>>| table[row][figure].map(|share| 100.0 * share);
-            let value = percent(&values);
             // One problem resamples only to itself, which would read as certainty.
-            let interval = value
-                .filter(|_| problems > 1)
-                .and_then(|_| central_95(resamples.iter().filter_map(percent).collect()));
-            Figure { name, value, interval }
+            let resampled = resamples.iter().filter(|_| problems > 1).map(percent).collect();
+            Figure::new(name, percent(&values), resampled)
         });
         let counts = [("problems", problems)].into_iter().chain(tally.counts()).collect();
         Report { figures: figures.collect(), counts, subsets: BTreeMap::new() }
@@ -195,13 +192,6 @@ fn resample(problems: usize, settings: &Settings) -> impl Iterator<Item = Vec<f6
         (0..problems).for_each(|_| weights[rng.random_range(0..problems)] += 1.0);
         weights
     })
-}
-
-/// The 2.5th and 97.5th percentiles, rounded outwards.
-fn central_95(mut values: Vec<f64>) -> Option<[f64; 2]> {
-    values.sort_unstable_by(f64::total_cmp);
-    let last = values.len().checked_sub(1)?;
-    Some([values[last / 40], values[last - last / 40]])
 }
 
 #[cfg(test)]
@@ -230,6 +220,20 @@ mod tests {
         let [low, high] = interval(1, 0);
         assert!((low - 76.08).abs() < 0.6 && (high - 83.92).abs() < 0.6, "{low} to {high}");
         assert_eq!(interval(4, 0), [low, high]);
+    }
+
+    /// 4 ± 1.96 · sqrt(4 · 96 / 400) = 4 ± 1.92, where each run's own interval is 5 to either side.
+    #[test]
+    fn a_paired_difference_has_the_noise_of_the_problems_that_differ() {
+        let [better, worse] = [216, 200].map(|hits| {
+            let mut data = Data::default();
+            (0..400).for_each(|it| _ = data.outcome(it, true, &[f64::from(it < hits)]));
+            data.run(outcome, &Settings::default()).figures.remove(2)
+        });
+        let difference = better.minus(&worse);
+        let [low, high] = difference.interval.unwrap();
+        assert_near(difference.value, 4.0);
+        assert!((low - 2.08).abs() < 0.4 && (high - 5.92).abs() < 0.4, "{low} to {high}");
     }
 
     #[test]

@@ -1,11 +1,14 @@
 //! Look-ahead negatives: a later step of the same solution, offered too early.
 
+use std::collections::{BTreeSet, HashMap};
+
+use itertools::Itertools;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::tree::{Rating, Tree};
+use super::tree::{Rating, StepPair, Tree};
 use crate::{Pair, Solution};
 
 /// Which later steps serve as negatives.
@@ -32,33 +35,47 @@ impl Default for LookAhead {
 /// A step that several solutions share is paired once. A later step is skipped if its text is
 /// labelled good in the earlier place, as the good step's own text is.
 pub fn look_ahead(solutions: &[Solution], settings: &LookAhead, seed: u64) -> Vec<Pair> {
-    let tree = Tree::new(solutions);
-    let mut later_steps = vec![Vec::new(); tree.nodes.len()];
-    for (number, node) in tree.nodes.iter().enumerate() {
-        if node.rating == Rating::Good || !settings.good_only {
-            for earlier in tree.lineage(number).skip(settings.min_distance) {
-                later_steps[earlier].push(node.text);
-            }
-        }
-    }
+    look_ahead_pairs(solutions, settings, seed).into_iter().map(Pair::from).collect()
+}
 
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let mut pairs = Vec::new();
-    for (node, mut later) in tree.nodes.iter().zip(later_steps) {
-        let (Some(prefix), Rating::Good) = (node.parent, node.rating) else { continue };
-        later.sort_unstable();
+/// The pairs of [`look_ahead`], with no copies of their prefixes.
+pub fn look_ahead_pairs<'a>(
+    solutions: &'a [Solution],
+    settings: &LookAhead,
+    seed: u64,
+) -> Vec<StepPair<'a>> {
+    let tree = Tree::new(solutions);
+    let (nodes, children) = (&tree.nodes, tree.children());
+    // Numbers sort faster than the texts that they stand for.
+    let texts = nodes.iter().map(|node| node.text).sorted_unstable().dedup().collect_vec();
+    let ranks = nodes.iter().map(|node| texts.partition_point(|&it| it < node.text)).collect_vec();
+    let fitting = (nodes.iter().zip(&ranks))
+        .filter(|(node, _)| matches!(node.rating, Rating::Good | Rating::Disputed));
+    let fitting = fitting.map(|(node, &rank)| (node.parent, rank)).into_group_map();
+    let fitting: HashMap<_, BTreeSet<_>> =
+        fitting.into_iter().map(|(prefix, ranks)| (prefix, ranks.into_iter().collect())).collect();
+
+    let (mut rng, mut pairs) = (ChaCha8Rng::seed_from_u64(seed), Vec::new());
+    for (number, node) in nodes.iter().enumerate().filter(|(_, it)| it.rating == Rating::Good) {
+        let (mut later, mut unseen) = (Vec::new(), vec![number]);
+        while let Some(next) = unseen.pop() {
+            let is_usable = nodes[next].rating == Rating::Good || !settings.good_only;
+            if is_usable && nodes[next].depth - node.depth >= settings.min_distance {
+                later.push(ranks[next]);
+            }
+            unseen.extend_from_slice(&children[next]);
+        }
+        later.sort();
         later.dedup();
-        later.retain(|text| matches!(tree.rating(prefix, text), Rating::Unlabelled | Rating::Bad));
-        let drawn = later.sample(&mut rng, settings.per_step);
-        pairs.extend(drawn.map(|rejected| tree.pair(prefix, node.text, rejected)));
+        let fitting = &fitting[&node.parent];
+        later.retain(|rank| !fitting.contains(rank));
+        pairs.extend(later.sample(&mut rng, settings.per_step).map(|&it| node.against(texts[it])));
     }
     pairs
 }
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
-
     use super::super::fixtures::{for_all, labels_after, show, solution, solutions};
     use super::*;
 

@@ -7,6 +7,7 @@ mod fixtures;
 mod gains;
 mod look_ahead;
 mod same_prefix;
+mod students;
 mod tree;
 mod utility;
 
@@ -14,4 +15,11 @@ pub use gains::{GainPairs, GainSettings, from_gains};
 pub use look_ahead::{LookAhead, look_ahead};
 pub(crate) use same_prefix::PairCounter;
 pub use same_prefix::same_prefix;
+pub use students::{Agreement, StudentAnalysis, analyse_students};
 pub use utility::{GainError, Scale, Utilities, Utility, utilities};
+#[doc(hidden)]
+pub use {
+    look_ahead::look_ahead_pairs,
+    same_prefix::{count_sibling_pairs, sibling_pairs},
+    tree::StepPair,
+};

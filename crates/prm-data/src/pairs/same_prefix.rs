@@ -1,9 +1,9 @@
 //! A good and a bad step after the same prefix.
 
-use itertools::iproduct;
+use itertools::Itertools;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::tree::{Rating, Tree};
+use super::tree::{Rating, StepPair, Tree};
 use crate::{Pair, Solution};
 
 /// Pairs every good step with every bad step that follows the same prefix of the same problem.
@@ -12,20 +12,40 @@ use crate::{Pair, Solution};
 /// bad in another after the same prefix is left out. Each pair comes once, in the order in which
 /// the prefixes first appear.
 pub fn same_prefix(solutions: &[Solution]) -> Vec<Pair> {
+    sibling_pairs(solutions, None).map(Pair::from).collect()
+}
+
+/// The pairs of [`same_prefix`], one at a time. Where a prefix has more than `per_step` steps of
+/// both kinds, each of the more numerous kind meets only so many of the other.
+pub fn sibling_pairs(
+    solutions: &[Solution],
+    per_step: Option<usize>,
+) -> impl Iterator<Item = StepPair<'_>> {
     let tree = Tree::new(solutions);
-    let mut next_steps = vec![(Vec::new(), Vec::new()); tree.nodes.len()];
-    for node in &tree.nodes {
-        match (node.parent, node.rating) {
-            (Some(prefix), Rating::Good) => next_steps[prefix].0.push(node.text),
-            (Some(prefix), Rating::Bad) => next_steps[prefix].1.push(node.text),
-            _ => {}
-        }
-    }
-    let mut pairs = Vec::new();
-    for (prefix, (good, bad)) in next_steps.iter().enumerate() {
-        pairs.extend(iproduct!(good, bad).map(|(good, bad)| tree.pair(prefix, good, bad)));
-    }
-    pairs
+    tree.children().into_iter().flat_map(move |siblings| {
+        let [good, bad] = [Rating::Good, Rating::Bad].map(|rating| {
+            siblings.iter().map(|&it| tree.nodes[it]).filter(|it| it.rating == rating).collect_vec()
+        });
+        let (fewer, more) = (good.len().min(bad.len()), good.len().max(bad.len()));
+        let limit = per_step.filter(|&limit| limit < fewer);
+        (0..more * limit.unwrap_or(fewer)).map(move |pair| {
+            let [first, second] = match limit {
+                None => [pair / bad.len(), pair % bad.len()],
+                Some(_) => {
+                    let (own, other) = (pair % more, (pair % more + pair / more) % fewer);
+                    if good.len() == more { [own, other] } else { [other, own] }
+                }
+            };
+            good[first].against(bad[second].text)
+        })
+    })
+}
+
+/// How many pairs [`same_prefix`] would build.
+pub fn count_sibling_pairs(solutions: &[Solution]) -> u64 {
+    let mut counter = PairCounter::default();
+    solutions.iter().for_each(|solution| counter.add(solution));
+    counter.count()
 }
 
 /// Counts the pairs that [`same_prefix`] would build, from a stream of solutions.
@@ -77,7 +97,7 @@ impl PairCounter {
 mod tests {
     use std::collections::BTreeSet;
 
-    use itertools::Itertools;
+    use itertools::iproduct;
 
     use super::super::fixtures::{for_all, labels_after, show, solution, solutions};
     use super::*;
@@ -93,6 +113,17 @@ mod tests {
             solution("q", "a+ y-"),
         ];
         assert_eq!(show(&same_prefix(&solutions)), ["p: | a > z", "p: a | b > x", "p: a | d > x"]);
+    }
+
+    #[test]
+    fn with_a_limit_every_sibling_is_in_some_pairs_and_none_comes_twice() {
+        for (good, bad) in [(9, 5), (5, 9)] {
+            let steps = (0..good + bad).map(|n| format!("{n}{}", if n < good { '+' } else { '-' }));
+            let solutions = steps.map(|step| solution("p", &step)).collect_vec();
+            let pairs = sibling_pairs(&solutions, Some(2)).map(|it| [it.chosen, it.rejected]);
+            let pairs = pairs.unique().collect_vec();
+            assert_eq!((pairs.len(), pairs.as_flattened().iter().unique().count()), (18, 14));
+        }
     }
 
     #[test]
@@ -120,9 +151,7 @@ mod tests {
                     }
                 }
             }
-            let mut counter = PairCounter::default();
-            solutions.iter().for_each(|solution| counter.add(solution));
-            assert_eq!(counter.count(), expected.len() as u64);
+            assert_eq!(count_sibling_pairs(&solutions), expected.len() as u64);
             let pairs = same_prefix(&solutions).into_iter();
             let pairs = pairs.map(|pair| (pair.problem, pair.prefix, pair.chosen, pair.rejected));
             itertools::assert_equal(pairs.sorted(), expected);

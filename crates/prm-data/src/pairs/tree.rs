@@ -1,7 +1,6 @@
 //! Solutions merged into one tree of prefixes for each problem.
 
 use std::collections::HashMap;
-use std::iter;
 
 use crate::{Pair, Solution};
 
@@ -34,7 +33,11 @@ impl Rating {
 }
 
 /// A distinct prefix: a problem if it has no parent, else its parent and one more step.
+#[derive(Clone, Copy)]
 pub(super) struct Node<'a> {
+    /// The first solution that begins so, and how many of its steps that takes.
+    solution: &'a Solution,
+    pub depth: usize,
     pub parent: Option<usize>,
     pub text: &'a str,
     pub rating: Rating,
@@ -58,9 +61,9 @@ impl<'a> Tree<'a> {
 
     /// Adds a solution and returns its prefixes' nodes, from the empty one to the whole.
     pub fn insert(&mut self, solution: &'a Solution) -> Vec<usize> {
-        let mut path = vec![self.enter(None, &solution.problem)];
+        let mut path = vec![self.enter(None, &solution.problem, solution)];
         for (step, text) in solution.steps.iter().enumerate() {
-            let number = self.enter(Some(path[step]), text);
+            let number = self.enter(Some(path[step]), text, solution);
             let node = &mut self.nodes[number];
             node.rating = node.rating.and(Rating::of(solution, step));
             path.push(number);
@@ -68,36 +71,47 @@ impl<'a> Tree<'a> {
         path
     }
 
-    fn enter(&mut self, parent: Option<usize>, text: &'a str) -> usize {
+    fn enter(&mut self, parent: Option<usize>, text: &'a str, solution: &'a Solution) -> usize {
         *self.numbers.entry((parent, text)).or_insert_with(|| {
-            self.nodes.push(Node { parent, text, rating: Rating::Unlabelled });
+            let depth = parent.map_or(0, |parent| self.nodes[parent].depth + 1);
+            self.nodes.push(Node { solution, depth, parent, text, rating: Rating::Unlabelled });
             self.nodes.len() - 1
         })
     }
 
-    /// The rating of `text` as the step after `parent`.
-    pub fn rating(&self, parent: usize, text: &str) -> Rating {
-        let number = self.numbers.get(&(Some(parent), text));
-        number.map_or(Rating::Unlabelled, |&number| self.nodes[number].rating)
-    }
-
-    /// The node, its parent, and so on up to the problem.
-    pub fn lineage(&self, node: usize) -> impl Iterator<Item = usize> {
-        iter::successors(Some(node), |&node| self.nodes[node].parent)
-    }
-
-    /// The pair of two single steps after `prefix`.
-    pub fn pair(&self, prefix: usize, chosen: &str, rejected: &str) -> Pair {
-        let mut prefix: Vec<String> =
-            self.lineage(prefix).map(|node| self.nodes[node].text.into()).collect();
-        let problem = prefix.pop().expect("a lineage ends in its problem");
-        prefix.reverse();
-        Pair {
-            problem,
-            prefix,
-            chosen: vec![chosen.into()],
-            rejected: vec![rejected.into()],
-            target: 1.0,
+    /// Each node's children, in order of first appearance.
+    pub fn children(&self) -> Vec<Vec<usize>> {
+        let mut children = vec![Vec::new(); self.nodes.len()];
+        for (number, node) in self.nodes.iter().enumerate() {
+            node.parent.into_iter().for_each(|parent| children[parent].push(number));
         }
+        children
+    }
+}
+
+/// Two single steps after the first `steps` of a solution. Unlike a [`Pair`], it copies no text.
+#[derive(Clone, Copy)]
+pub struct StepPair<'a> {
+    /// A solution that begins with the prefix.
+    pub solution: &'a Solution,
+    /// The prefix's length.
+    pub steps: usize,
+    /// The good step.
+    pub chosen: &'a str,
+    /// The bad step.
+    pub rejected: &'a str,
+}
+
+impl<'a> Node<'a> {
+    /// This node's step against another, after the same prefix.
+    pub fn against(&self, rejected: &'a str) -> StepPair<'a> {
+        StepPair { solution: self.solution, steps: self.depth - 1, chosen: self.text, rejected }
+    }
+}
+
+impl From<StepPair<'_>> for Pair {
+    fn from(StepPair { solution, steps, chosen, rejected }: StepPair) -> Self {
+        let pair = Self::new(&solution.problem, vec![chosen.into()], vec![rejected.into()]);
+        Self { prefix: solution.steps[..steps].into(), ..pair }
     }
 }

@@ -95,7 +95,7 @@ fn utility(gains: &CutGains, students: &BTreeMap<String, Scale>) -> Option<Utili
 }
 
 /// By record, then by cut.
-fn gains(records: &[Gain]) -> Result<Vec<Vec<CutGains<'_>>>, GainError> {
+pub(super) fn gains(records: &[Gain]) -> Result<Vec<Vec<CutGains<'_>>>, GainError> {
     let mut shared = HashMap::new();
     for record in records {
         for (student, rate) in baselines(record) {

@@ -3,7 +3,7 @@
 //! Only the arithmetic should give an error away. So a problem is drawn before it is known whether
 //! its solution will be flawed, and each value is drawn evenly from those in reach, with the
 //! operations derived from them. A wrong result is then drawn as a right one would be, given the
-//! operations after it. It may be out of reach of the value before it.
+//! value before it and the operations after it.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -13,7 +13,7 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, index};
 use rand_chacha::ChaCha8Rng;
 
-use super::Task;
+use super::{Task, TaskKind};
 use crate::Solution;
 
 /// Each of these that fits is drawn for one step in [`FACTOR_ODDS`].
@@ -65,6 +65,14 @@ impl Operation {
                 (1.0 - of_products) / Self::sums(value, task).count() as f64
             }
         }
+    }
+
+    /// The chance that `draw` leads from `value` to `result`.
+    fn chance(value: u32, result: u32, task: &Task) -> f64 {
+        let is_product = Self::factors(value, task).any(|factor| value * factor == result);
+        let is_sum = Self::sums(value, task).contains(&result);
+        f64::from(is_product) / f64::from(FACTOR_ODDS)
+            + f64::from(is_sum) * Self::Add(0).likelihood(value, task)
     }
 
     fn apply(self, value: u32) -> u32 {
@@ -144,7 +152,8 @@ impl Chain {
             let result = if recovery == Some(position) {
                 step.truth
             } else if errors.contains(&position) {
-                self.wrong_result(position, valid, task, rng).unwrap_or(valid)
+                let wrong = self.wrong_results(position, value, task);
+                wrong.choose_weighted(rng, |it| it.1).map_or(valid, |it| it.0)
             } else {
                 valid
             };
@@ -163,24 +172,22 @@ impl Chain {
         }
     }
 
-    /// A result that is neither `valid` nor back on the right track, if there is room for one.
-    fn wrong_result(
-        &self,
-        position: usize,
-        valid: u32,
-        task: &Task,
-        rng: &mut ChaCha8Rng,
-    ) -> Option<u32> {
-        let (step, later) = self.steps[position..].split_first()?;
-        let likelihood = |&result: &u32| {
-            let walk =
-                later.iter().fold((result, 1.0), |(value, chance), Step { operation, .. }| {
-                    (operation.apply(value), chance * operation.likelihood(value, task))
-                });
-            walk.1
+    /// The results after `value` that are neither valid nor back on the right track, with weights.
+    fn wrong_results(&self, position: usize, value: u32, task: &Task) -> Vec<(u32, f64)> {
+        let (step, later) = (&self.steps[position], &self.steps[position + 1..]);
+        let weighed = |result: u32| {
+            // Version 1 left the value before out, so a wrong result could be a leap.
+            let first = match task.kind {
+                TaskKind::ArithmeticV1 => 1.0,
+                _ => Operation::chance(value, result, task),
+            };
+            let walk = later.iter().fold((result, first), |(value, chance), later| {
+                (later.operation.apply(value), chance * later.operation.likelihood(value, task))
+            });
+            (first > 0.0).then_some((result, walk.1))
         };
-        let wrong = step.room.clone().filter(|&result| result != valid && result != step.truth);
-        wrong.collect_vec().choose_weighted(rng, likelihood).ok().copied()
+        let right = [step.operation.apply(value), step.truth];
+        step.room.clone().filter(|result| !right.contains(result)).filter_map(weighed).collect()
     }
 
     /// The steps that go astray, and the later one, if any, that lands back on the right value.
@@ -188,8 +195,10 @@ impl Chain {
         if !rng.random_bool(task.error_rate) {
             return (Vec::new(), None);
         }
-        // Never empty: any value can be the last result.
-        let open = self.steps.iter().positions(|step| step.room.start() < step.room.end());
+        // Never empty: the last result always has a neighbour.
+        let before = [self.start].into_iter().chain(self.steps.iter().map(|step| step.truth));
+        let open = (0..self.steps.len()).zip(before);
+        let open = open.positions(|(at, value)| !self.wrong_results(at, value, task).is_empty());
         let open = open.collect_vec();
         let lucky = open.len() >= 2 && rng.random_bool(task.lucky_rate);
         let recoveries = usize::from(lucky);

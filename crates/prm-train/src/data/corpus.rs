@@ -5,7 +5,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 use prm_data::internal::{ProblemKey, problem_rank};
-use prm_data::{Dataset, Grading, ReadOptions, Reader, Solution, Split};
+use prm_data::{Dataset, Grading, Part, ReadOptions, Reader, Solution, TaskKind};
 
 use super::Data;
 use super::read::{Rows, adopt, count_undecided_as_wrong, read};
@@ -50,11 +50,12 @@ impl Corpus {
         let (mut validation, calibration) =
             match data.task_in_use().filter(|_| given.train.is_none()) {
                 Some(task) => {
-                    let draw = |split, seed| -> Vec<_> {
-                        task.solutions(split, seed).take(data.validation_size).collect()
+                    let draw = |part, seed| -> Vec<_> {
+                        task.solutions_in(part, seed).take(data.validation_size).collect()
                     };
-                    let fresh = draw(Split::Train, !seed);
-                    (draw(Split::Test, SPLIT_SEED).into(), CalibrationData::Generated(fresh))
+                    let has_dev = task.kind != TaskKind::ArithmeticV1;
+                    let fresh = draw(if has_dev { Part::Dev } else { Part::Train }, !seed);
+                    (draw(Part::Dev, SPLIT_SEED).into(), CalibrationData::Generated(fresh))
                 }
                 None if benchmark.is_some() => (Dataset::default(), CalibrationData::Nowhere),
                 None => (hold_out(&mut train, data), CalibrationData::Validation),
@@ -95,7 +96,7 @@ pub fn training_rows(
     let mut train: Dataset = match (given, data.task_in_use()) {
         (Some(given), _) => adopt(given, Path::new("the training data"), rows, Grading::Drop),
         (None, Some(task)) => {
-            task.solutions(Split::Train, seed).take(data.generated).collect::<Vec<_>>().into()
+            task.solutions_in(Part::Train, seed).take(data.generated).collect::<Vec<_>>().into()
         }
         _ if data.train.is_empty() => {
             return Err(Error::Recipe(

@@ -1,5 +1,6 @@
 //! Benchmarks: labelled solutions, the figures that scores reach on them, and thresholds.
 
+mod baselines;
 mod validation;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use prm_data::{Grading, Pair, Place, ReadOptions, Reader, Solution, Verdict, gra
 use xxhash_rust::xxh3::xxh3_128;
 
 pub use validation::Supervision;
-pub(crate) use validation::{Figures, Validation};
+pub(crate) use validation::{Figures, SIBLINGS_PER_STEP, ScoredPair, Validation, by_name};
 
 use crate::data::{count_undecided_as_wrong, warn_of};
 use crate::{Error, Observer, Scored, Scorer, StepScores, locate_data};

@@ -1,10 +1,15 @@
 //! The held-out data of a run, and the figures that a model reaches on it.
 
-use itertools::Itertools;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use itertools::{Itertools, izip};
 use prm_core::Threshold;
-use prm_data::metrics::{Goal, Report, Scores, Settings};
-use prm_data::pairs::same_prefix;
-use prm_data::{Dataset, Solution};
+use prm_data::internal::{look_ahead_pairs, sibling_pairs};
+use prm_data::metrics::{Figure, Goal, Report, Scores, Settings};
+use prm_data::pairs::LookAhead;
+use prm_data::{Dataset, Pair, Solution};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Benchmark, Kind};
@@ -61,10 +66,15 @@ const LABELS: [Labels; 3] = [
     },
 ];
 
+/// The most siblings that a step is paired with.
+pub const SIBLINGS_PER_STEP: usize = 16;
+
 pub struct Validation {
     solutions: Benchmark,
     /// `None` if `solutions` are the sides of the pairs, and nothing else.
     pairs: Option<Benchmark>,
+    /// Good steps against later ones, offered too early.
+    look_ahead: Benchmark,
     supervision: Supervision,
 }
 
@@ -72,20 +82,77 @@ pub struct Validation {
 pub struct ValidationScores {
     pub solutions: Vec<Scores>,
     pairs: Vec<Scores>,
+    look_ahead: Vec<Scores>,
+}
+
+/// A line of `validation_pairs.jsonl`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScoredPair {
+    /// Hashes of the problem, and of the two sides.
+    pub problem: String,
+    pub sides: String,
+    pub target: f32,
+    /// At the last step of each side.
+    pub scores: [Option<f64>; 2],
 }
 
 impl Validation {
     pub fn new(data: Dataset, supervision: Supervision) -> Self {
         let Dataset { mut solutions, mut pairs, gains, .. } = data;
         solutions.extend(gains.into_iter().map(|gain| gain.solution));
-        if solutions.is_empty() {
-            return Self { solutions: Benchmark::from_pairs(&pairs), pairs: None, supervision };
-        }
+        let mut early = Vec::new();
         if matches!(supervision, Supervision::Steps | Supervision::Pairs) {
-            pairs.extend(same_prefix(&solutions));
+            let good_sides = pairs.iter().map(Pair::good_side);
+            let chains = solutions.iter().cloned().chain(good_sides).collect_vec();
+            let all = look_ahead_pairs(&chains, &LookAhead::default(), 0);
+            // No more pairs than chains, so that scoring them takes no longer.
+            let stride = all.len().div_ceil(chains.len().max(1)).max(1);
+            early.extend(all.into_iter().step_by(stride).map(Pair::from));
+            pairs.extend(sibling_pairs(&solutions, Some(SIBLINGS_PER_STEP)).map(Pair::from));
         }
-        let pairs = Some(Benchmark::from_pairs(&pairs));
-        Self { solutions: Benchmark::of_solutions(solutions), pairs, supervision }
+        let (pairs, look_ahead) = (Benchmark::from_pairs(&pairs), Benchmark::from_pairs(&early));
+        if solutions.is_empty() {
+            return Self { solutions: pairs, pairs: None, look_ahead, supervision };
+        }
+        Self {
+            solutions: Benchmark::of_solutions(solutions),
+            pairs: Some(pairs),
+            look_ahead,
+            supervision,
+        }
+    }
+
+    /// A finished run's figures again, from what it stored, and ready to be paired with another's.
+    pub fn measure_stored(
+        rows: impl Iterator<Item = (Solution, Scores)>,
+        pairs: &[ScoredPair],
+        settings: &Settings,
+    ) -> Vec<(Kind, Figure)> {
+        let sides = pairs.iter().flat_map(|pair| {
+            pair.scores.map(|it| (Solution::new(&pair.problem, vec![]), it.map(|it| vec![it])))
+        });
+        let ((solutions, scores), (sides, of_sides)) = (rows.unzip(), sides.unzip());
+        let targets = pairs.iter().map(|pair| pair.target).collect();
+        let validation = Self {
+            solutions: Benchmark::of_solutions(solutions),
+            pairs: Some(Benchmark { targets, ..Benchmark::of_solutions(sides) }),
+            look_ahead: Benchmark::default(),
+            supervision: Supervision::Outcomes,
+        };
+        let scored = ValidationScores { solutions: scores, pairs: of_sides, look_ahead: vec![] };
+        validation.measure(&scored, settings)
+    }
+
+    pub fn scored_pairs(&self, scored: &ValidationScores) -> Vec<ScoredPair> {
+        let Benchmark { solutions, targets, .. } = self.pairs();
+        let pairs = izip!(solutions.as_chunks().0, scored.pairs.as_chunks().0, targets);
+        let scored = pairs.map(|([chosen, rejected], scores, &target)| ScoredPair {
+            problem: fingerprint(&chosen.problem),
+            sides: fingerprint(&[&chosen.steps, &rejected.steps]),
+            target,
+            scores: <[_; 2]>::each_ref(scores).map(|it| it.as_ref()?.last().copied()),
+        });
+        scored.collect()
     }
 
     fn pairs(&self) -> &Benchmark {
@@ -126,22 +193,15 @@ impl Validation {
         self.solutions.solutions().iter().filter(|solution| (labels.are_in)(solution)).count()
     }
 
-    /// The report on the solutions that have the labels for it.
-    fn report(
-        &self,
-        kind: Kind,
-        scored: &ValidationScores,
-        settings: &Settings,
-    ) -> Result<Report, Error> {
+    /// The solutions that have the labels for `kind`, and their places among all.
+    fn labelled_for(&self, kind: Kind) -> (Cow<'_, Benchmark>, Option<Vec<usize>>) {
         let Some(labels) = LABELS.iter().find(|labels| labels.kind == kind) else {
-            return self.pairs().report(kind, &scored.pairs, settings);
+            return (Cow::Borrowed(self.pairs()), None);
         };
-        let (solutions, scores): (_, Vec<_>) = (self.solutions.solutions().iter())
-            .zip(&scored.solutions)
-            .filter(|(solution, _)| (labels.are_in)(solution))
-            .map(|(solution, scores)| (solution.clone(), scores.clone()))
-            .unzip();
-        Benchmark::of_solutions(solutions).report(kind, &scores, settings)
+        let all = self.solutions.solutions();
+        let places = all.iter().positions(labels.are_in).collect_vec();
+        let solutions = places.iter().map(|&place| all[place].clone()).collect();
+        (Cow::Owned(Benchmark::of_solutions(solutions)), Some(places))
     }
 
     pub fn score(
@@ -151,7 +211,12 @@ impl Validation {
     ) -> Result<ValidationScores, Error> {
         let solutions = self.solutions.score(scorer, observer)?;
         let pairs = self.pairs.as_ref().map(|pairs| pairs.score(scorer, observer));
-        Ok(ValidationScores { pairs: pairs.unwrap_or_else(|| Ok(solutions.clone()))?, solutions })
+        let pairs = pairs.unwrap_or_else(|| Ok(solutions.clone()))?;
+        Ok(ValidationScores {
+            solutions,
+            pairs,
+            look_ahead: self.look_ahead.score(scorer, observer)?,
+        })
     }
 
     /// The figures without their intervals, for a look during training.
@@ -168,26 +233,44 @@ impl Validation {
     /// Every figure that the labels allow. `accuracy` is that of the pairs if there are any and the
     /// method does not learn from outcomes.
     pub fn figures(&self, scored: &ValidationScores, settings: &Settings) -> Figures {
-        let kinds = match self.supervision {
+        by_name(self.measure(scored, settings).into_iter().map(|(_, figure)| figure))
+    }
+
+    /// The same figures for each of [`Benchmark::baselines`].
+    pub fn baselines(&self) -> Map<String, Value> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (kind, keys) in self.kinds() {
+            for (name, report) in self.labelled_for(kind).0.baselines(kind, 0).into_iter().flatten()
+            {
+                all.entry(name).or_default().extend(chosen(report, keys));
+            }
+        }
+        all.into_iter().map(|(name, figures)| (name.into(), by_name(figures).into())).collect()
+    }
+
+    fn kinds(&self) -> [(Kind, &'static [&'static str]); 4] {
+        match self.supervision {
             Supervision::Outcomes => [FIRST_ERROR, OUTCOME, STEPS, PAIRS],
             Supervision::Steps | Supervision::Pairs => [PAIRS, FIRST_ERROR, STEPS, OUTCOME],
             Supervision::Gains => [PAIRS, OUTCOME, FIRST_ERROR, STEPS],
-        };
-        let (mut figures, mut intervals) = (Figures::new(), Figures::new());
-        for (kind, keys) in kinds {
-            let report = self.report(kind, scored, settings);
-            // A kind whose labels the data lacks has no figures.
-            for figure in report.into_iter().flat_map(|report| report.figures) {
-                if keys.contains(&figure.name.as_str()) && !figures.contains_key(&figure.name) {
-                    intervals.extend(
-                        figure.interval.map(|interval| (figure.name.clone(), json!(interval))),
-                    );
-                    figures.insert(figure.name, json!(figure.value));
-                }
-            }
         }
-        if !intervals.is_empty() {
-            figures.insert("intervals".into(), intervals.into());
+    }
+
+    fn measure(&self, scored: &ValidationScores, settings: &Settings) -> Vec<(Kind, Figure)> {
+        let mut figures = Vec::new();
+        for (kind, keys) in self.kinds() {
+            let (benchmark, places) = self.labelled_for(kind);
+            let own =
+                places.map(|it| it.iter().map(|&at| scored.solutions[at].clone()).collect_vec());
+            // A kind whose labels the data lacks has no figures.
+            let report = benchmark.report(kind, own.as_ref().unwrap_or(&scored.pairs), settings);
+            figures.extend(report.into_iter().flat_map(|it| chosen(it, keys)).map(|it| (kind, it)));
+            if kind == Kind::Pairs
+                && let Ok(mut report) = self.look_ahead.report(kind, &scored.look_ahead, settings)
+            {
+                report.figures[0].name = "look_ahead_accuracy".into();
+                figures.push((kind, report.figures.remove(0)));
+            }
         }
         figures
     }
@@ -207,7 +290,7 @@ impl Validation {
             CalibrationData::Generated(solutions) => {
                 let benchmark = Benchmark::of_solutions(solutions);
                 let scores = benchmark.score(scorer, observer)?;
-                (benchmark, scores, "fresh solutions to training problems")
+                (benchmark, scores, "fresh generated solutions")
             }
             CalibrationData::Nowhere => {
                 tracing::info!(
@@ -232,4 +315,19 @@ impl Validation {
             },
         ))
     }
+}
+
+fn chosen(report: Report, keys: &[&str]) -> impl Iterator<Item = Figure> {
+    report.figures.into_iter().filter(|figure| keys.contains(&figure.name.as_str()))
+}
+
+/// Of figures with one name, the first counts.
+pub fn by_name(all: impl IntoIterator<Item = Figure>) -> Figures {
+    let (mut figures, mut intervals) = (Figures::new(), Figures::new());
+    for figure in all.into_iter().unique_by(|figure| figure.name.clone()) {
+        intervals.extend(figure.interval.map(|it| (figure.name.clone(), json!(it))));
+        figures.insert(figure.name, json!(figure.value));
+    }
+    figures.extend((!intervals.is_empty()).then(|| ("intervals".into(), intervals.into())));
+    figures
 }

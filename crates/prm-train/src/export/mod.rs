@@ -48,17 +48,10 @@ pub fn export(model: &str, options: &ExportOptions, out: &Path) -> Result<(), Er
         split => Provenance::of(model.metadata())?.split.unwrap_or_default().to_string(),
     };
 
-    // Written beside its place and then moved, so that a failure leaves no half of a model.
-    let out = std::path::absolute(out)?;
-    let parent = out.parent().unwrap_or(&out);
-    fs_err::create_dir_all(parent)?;
-    let scratch = tempfile::tempdir_in(parent)?;
-    let partial = scratch.path().join("model");
-    write_folder(&partial, |folder| {
+    write_folder(&std::path::absolute(out)?, |folder| {
         let class = model.export(folder, dtype)?;
         Ok(fs_err::write(folder.join("README.md"), card(context! { class, ..facts })?)?)
-    })?;
-    Ok(fs_err::rename(partial, out)?)
+    })
 }
 
 fn card(facts: minijinja::Value) -> Result<String, Error> {

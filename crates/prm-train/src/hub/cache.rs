@@ -1,6 +1,6 @@
 //! One repository's part of the cache that `huggingface_hub` keeps too.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use super::repository::{Entry, Listing, Repository, is_commit};
+use crate::storage::write_shared;
 
 pub struct Cache {
     folder: PathBuf,
@@ -56,7 +57,7 @@ impl Cache {
         if self.commit(revision).as_deref() == Some(commit) {
             return Ok(());
         }
-        replace(&self.folder.join("refs").join(revision), commit)
+        write_shared(&self.folder.join("refs").join(revision), commit.as_bytes())
     }
 
     pub fn listing(&self, commit: &str) -> Option<Listing> {
@@ -67,7 +68,8 @@ impl Cache {
     }
 
     pub fn store_listing(&self, commit: &str, listing: &Listing) -> io::Result<()> {
-        replace(&self.tree(commit), &json!({"format_version": 1, "files": listing}).to_string())
+        let stored = json!({"format_version": 1, "files": listing});
+        write_shared(&self.tree(commit), stored.to_string().as_bytes())
     }
 
     /// The files that are in a snapshot, which need not be all that the commit has.
@@ -118,13 +120,4 @@ impl Cache {
 
 pub fn size(path: &Path) -> Option<u64> {
     path.metadata().ok().map(|it| it.len())
-}
-
-/// Other processes may read the file, or write the same text, meanwhile.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs_err::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().make_in(folder, |it| std::fs::File::create_new(it))?;
-    file.write_all(text.as_bytes())?;
-    Ok(file.persist(path).map(drop)?)
 }

@@ -15,7 +15,7 @@ use prm_data::internal::glob;
 use serde_json::{Map, Value};
 
 use crate::Error;
-use crate::storage::{MODEL, model_folder};
+use crate::storage::{MODEL, model_folder, verify};
 use repository::Repository;
 use snapshot::{Selection, snapshot};
 
@@ -96,7 +96,11 @@ fn named_location(name: &str, part: Part) -> Result<Location, Error> {
 fn location(name: &str, revision: Option<&str>, part: Part) -> Result<Location, Error> {
     let path = Path::new(name);
     if path.is_dir() {
-        return Ok(Location::local(&model_folder(path)?)?);
+        let folder = model_folder(path)?;
+        if part == Part::Whole {
+            verify(&folder)?;
+        }
+        return Ok(Location::local(&folder)?);
     }
     let Some(repository) = Repository::model(name, revision) else {
         let cause = "no such folder, and not a Hub id of the form OWNER/NAME".into();

@@ -41,10 +41,9 @@ impl Gains {
             let cuts = self.places(&solution).zip(&mut estimates);
             let mut cuts: Vec<_> =
                 cuts.map(|(steps, it)| Cut::new(steps, names().zip(it.counts()))).collect();
-            // A whole solution has given its answer: every rollout from it would share its outcome.
-            let rollouts = probe.labelling.rollouts as u32;
-            let solved = rollouts * u32::from(solution.correct == Some(true));
-            let students = names().map(|name| (name, Rollouts { solved, rollouts }));
+            // Nothing is rolled out from a whole solution, which is one sample of its own outcome.
+            let solved = u32::from(solution.correct == Some(true));
+            let students = names().map(|name| (name, Rollouts { solved, rollouts: 1 }));
             cuts.push(Cut::new(solution.steps.len(), students));
 
             // Without a solve rate from the bare problem, a student has no gain.

@@ -25,7 +25,7 @@ use crate::error::{require, require_count};
 pub use crate::policy::Setup;
 use crate::policy::{Pending, Policies, Spent};
 use crate::storage::write_lines;
-use crate::{Error, Event, Observer, Question};
+use crate::{Error, Observer, Question};
 
 /// The problems whose rollouts are drawn together.
 const WINDOW: usize = 256;
@@ -46,6 +46,22 @@ pub enum Labeller {
     Scan(Scan),
     /// PUM's: each student's solve rate with and without a prefix.
     Gain(Gains),
+}
+
+impl Labeller {
+    fn why_left_out(&self) -> String {
+        let limit = "a rollout that reaches --max-new-tokens does not count";
+        match self {
+            Self::Scan(Scan { min_confidence, .. }) => format!(
+                "SCAN needs a solve rate above 0 and of at least --min-confidence ({min_confidence}), \
+                 and solutions that are given, or sampled both right and wrong; {limit}"
+            ),
+            Self::Omega(_) => {
+                format!("OmegaPRM needs a right rollout from the bare problem; {limit}")
+            }
+            _ => format!("no rollout ended with any text; {limit}"),
+        }
+    }
 }
 
 /// How problems become labelled solutions.
@@ -126,13 +142,18 @@ impl Labelling {
     #[doc(hidden)]
     pub fn most_rollouts(&self, questions: Vec<Question>, policies: usize) -> Result<usize, Error> {
         self.validate()?;
+        Ok(self.planned_rollouts(&Question::with_gold(questions)?, policies))
+    }
+
+    fn planned_rollouts(&self, questions: &[Question], policies: usize) -> usize {
         let per_policy = |Question { solutions, .. }: &Question| {
             let mut lengths = solutions.iter().map(|solution| solution.steps.len()).collect_vec();
             let first = self.first_rollouts(policies);
             let sampled = if solutions.is_empty() { first } else { 0 };
             lengths.resize(if sampled > 0 { self.samples } else { lengths.len() }, USUAL_STEPS);
             let inner = |most: usize| {
-                self.rollouts * lengths.iter().map(|steps| most.min(steps - 1)).sum::<usize>()
+                self.rollouts
+                    * lengths.iter().map(|steps| most.min(steps.saturating_sub(1))).sum::<usize>()
             };
             match &self.labeller {
                 Labeller::Outcome => sampled,
@@ -146,7 +167,7 @@ impl Labelling {
                 }
             }
         };
-        Ok(policies * Question::with_gold(questions)?.iter().map(per_policy).sum::<usize>())
+        policies * questions.iter().map(per_policy).sum::<usize>()
     }
 
     /// Labels the questions' solutions, and samples some for those that have none.
@@ -162,13 +183,20 @@ impl Labelling {
         let method = format!("{:?}", self.labeller);
         let mut policies = setup.open(method.split('(').next().unwrap_or_default())?;
         let mut records = Vec::new();
-        observer.during("problems", 0..questions.len(), |observer| {
+        let count = policies.names().len();
+        observer.during("rollouts", 0..self.planned_rollouts(&questions, count), |observer| {
             questions.chunks(WINDOW).try_for_each(|window| {
-                self.settle(window, &mut policies, observer).map(|more| records.extend(more))
+                let planned = self.planned_rollouts(window, count);
+                let settled = observer.part(planned, |it| self.settle(window, &mut policies, it));
+                settled.map(|more| records.extend(more))
             })
         })?;
 
         let problems_left_out = records.iter().filter(|records| records.is_empty()).count();
+        if problems_left_out > 0 {
+            let (all, cause) = (questions.len(), self.labeller.why_left_out());
+            tracing::warn!("{problems_left_out} of {all} problems gave no record: {cause}");
+        }
         let (records, problems, spent) = (records.concat(), questions.len(), policies.spent());
         let labelled = Labelled { records, problems, problems_left_out, spent };
         out.map_or(Ok(()), |out| write_lines(out, labelled.rows()?))?;
@@ -191,7 +219,6 @@ impl Labelling {
                     Ok(records) => {
                         let bare = |it: Gain| Gain::new(it.solution.without_think_tags(), it.cuts);
                         *place = Some(records.into_iter().map(bare).collect());
-                        observer.observe(Event::Advanced(1));
                     }
                     Err(Pending(more)) => asks.extend(more),
                 }

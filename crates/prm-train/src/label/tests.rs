@@ -89,7 +89,8 @@ fn gains_share_the_rollouts_from_the_bare_problem() {
     let rows = labelled.rows().unwrap();
     let cuts = rows.iter().flat_map(|row| row["cuts"].as_array().unwrap());
     let solved = cuts.clone().map(|cut| cut["students"]["a"]["solved"].as_u64().unwrap());
-    assert_eq!(solved.collect_vec(), [4, 3, 4, 4, 0, 0]);
+    assert_eq!(solved.collect_vec(), [4, 3, 1, 4, 0, 0]);
+    assert_eq!(rows[0]["cuts"][2]["students"]["a"]["rollouts"], 1);
     for (cut, gain) in cuts.zip_eq([0.0, -0.25, 0.0, 0.0, -1.0, -1.0]) {
         let expected = (gain + 0.375) / 0.203_125_f64.sqrt();
         assert!((cut["utility"].as_f64().unwrap() - expected).abs() < 1e-12);
@@ -106,4 +107,29 @@ fn solutions_are_sampled_from_each_student_in_turn_and_never_twice() {
     let labelled = labelling.run(question(&[""]), setup(&scripts, &sampling), &mut ()).unwrap();
     assert_eq!(column(&labelled, "steps"), json!([["a", "0"], ["b", "0"], ["b", "1"], ["a", "1"]]));
     assert_eq!(column(&labelled, "correct"), json!([false, false, true, true]));
+}
+
+#[test]
+fn one_bar_covers_the_whole_job_and_ends_full() {
+    #[derive(Default)]
+    struct Bars(Vec<[usize; 2]>);
+    impl Observer for Bars {
+        fn observe(&mut self, event: crate::Event) {
+            match event {
+                crate::Event::Started { total, .. } => self.0.push([0, total]),
+                crate::Event::Advanced(units) => self.0[0][0] += units,
+                _ => {}
+            }
+        }
+    }
+    let labelling =
+        Labelling { labeller: Labeller::Omega(Omega::default()), ..Labelling::default() };
+    let (sampling, mut bars) = (Default::default(), Bars::default());
+    let problem = prm_data::Problem::new("p", Some("1".into()));
+    let questions =
+        Question::group(vec![problem.with_steps(["a", "bad", "0"].map(String::from).into())]);
+    labelling
+        .run(questions, crate::policy::scripted::setup(&[student], &sampling), &mut bars)
+        .unwrap();
+    assert!(matches!(bars.0[..], [[done, total]] if done == total && total > 0), "{:?}", bars.0);
 }

@@ -64,7 +64,12 @@ pub trait Plan {
     ///
     /// By default it takes an equal share of those with no negative margin, the largest first.
     fn stage(&self, margins: &[(usize, f32)], stages_left: usize) -> Vec<usize> {
-        curriculum::easiest(margins.iter().copied(), stages_left)
+        curriculum::easiest(margins, 0.0, stages_left)
+    }
+
+    /// Whether a stage also trains on the examples of the stages before it.
+    fn replays(&self) -> bool {
+        false
     }
 
     /// The shapes of the matrices that the method trains beside the model.

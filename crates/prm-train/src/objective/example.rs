@@ -1,21 +1,28 @@
 //! The unit of training, and the ways that data becomes one.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use itertools::Itertools;
 use prm_core::StepTokenizer;
 use prm_core::{EncodeError, Sequence};
-use prm_data::internal::is_good;
+use prm_data::internal::{StepPair, is_good};
 use prm_data::{Dataset, Pair, Solution};
-use serde::Serialize;
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
 
 use crate::Error;
 
+/// The longest prefix that each of PRISM's pairs has a copy of.
+const COPIED_STEPS: usize = 64;
+
 /// One or more chains of steps for a problem, and their labels.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Example {
     /// The problem's text.
     pub problem: String,
-    /// The steps that all its chains begin with.
+    /// The steps that all its chains begin with. See [`shared_steps`](Self::shared_steps).
     pub prefix: Vec<String>,
     /// The rest of each chain. A solution has one branch, which is empty.
     pub branches: Vec<Vec<String>>,
@@ -25,6 +32,22 @@ pub struct Example {
     pub target: f32,
     /// For an example that is many pairs.
     pub(crate) comparisons: Vec<Comparison>,
+    /// In place of `prefix`: a whole solution's steps, and how many of them.
+    pub(crate) long_prefix: Option<(Arc<[String]>, usize)>,
+}
+
+/// A run's folder holds a hash of this form.
+impl Serialize for Example {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Example", 6)?;
+        fields.serialize_field("problem", &self.problem)?;
+        fields.serialize_field("prefix", self.shared_steps())?;
+        fields.serialize_field("branches", &self.branches)?;
+        fields.serialize_field("labels", &self.labels)?;
+        fields.serialize_field("target", &self.target)?;
+        fields.serialize_field("comparisons", &self.comparisons)?;
+        fields.end()
+    }
 }
 
 /// Two prefixes, each as `[branch, steps]`, and the probability that the first is the better.
@@ -48,6 +71,27 @@ impl Example {
     pub fn of_pair(pair: Pair) -> Self {
         let Pair { problem, prefix, chosen, rejected, target, .. } = pair;
         Self { problem, prefix, branches: vec![chosen, rejected], target, ..Self::default() }
+    }
+
+    /// Long prefixes are shared, since copies would take memory quadratic in the steps.
+    pub(crate) fn of_step_pairs<'a>(pairs: impl Iterator<Item = StepPair<'a>>) -> Vec<Self> {
+        let mut shared = HashMap::<*const Solution, Arc<[String]>>::new();
+        let example = |pair: StepPair| {
+            if pair.steps <= COPIED_STEPS {
+                return Self::of_pair(pair.into());
+            }
+            let steps =
+                shared.entry(pair.solution).or_insert_with(|| pair.solution.steps[..].into());
+            let bare = Self::of_pair(StepPair { steps: 0, ..pair }.into());
+            Self { long_prefix: Some((steps.clone(), pair.steps)), ..bare }
+        };
+        pairs.map(example).collect()
+    }
+
+    /// The steps that all its chains begin with: `prefix`, except in those of
+    /// [`Prism`](super::Prism)'s pairs that share over 64 steps, which leave that field empty.
+    pub fn shared_steps(&self) -> &[String] {
+        self.long_prefix.as_ref().map_or(&self.prefix, |(steps, count)| &steps[..*count])
     }
 
     /// The solutions that have an outcome, with their step labels withheld.
@@ -97,7 +141,7 @@ impl Example {
                     branches: vec![Vec::new()],
                     labels,
                     target,
-                    comparisons: Vec::new(),
+                    ..Self::default()
                 })
             });
         let examples = examples.collect_vec();
@@ -122,7 +166,7 @@ impl Example {
     }
 
     pub(crate) fn encode(&self, tokenizer: &StepTokenizer) -> Result<Vec<Sequence>, EncodeError> {
-        let chain = |branch| self.prefix.iter().chain(branch).collect_vec();
+        let chain = |branch| self.shared_steps().iter().chain(branch).collect_vec();
         self.branches.iter().map(|branch| tokenizer.encode(&self.problem, &chain(branch))).collect()
     }
 }

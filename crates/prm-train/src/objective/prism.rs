@@ -1,14 +1,20 @@
 //! PRISM: after one prefix, a good step should outscore a bad one.
 
 use burn::prelude::Tensor;
+use burn::tensor::activation::sigmoid;
 use itertools::Itertools;
 use prm_core::{Bag, TrainingOps, loss};
-use prm_data::pairs::{LookAhead, look_ahead, same_prefix};
-use prm_data::{Dataset, Pair, Solution};
+use prm_data::internal::{count_sibling_pairs, look_ahead_pairs, sibling_pairs};
+use prm_data::pairs::LookAhead;
+use prm_data::{Dataset, Pair};
+use rand::SeedableRng;
+use rand::seq::index;
+use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Example, Objective, Plan, Supervision, require};
+use super::{Batch, Example, Objective, Plan, Supervision, curriculum, require};
 use crate::Error;
+use crate::eval::SIBLINGS_PER_STEP;
 
 /// The step-contrastive loss over the pairs given and those that step labels give.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,15 +29,30 @@ pub struct Prism {
     pub look_ahead: Option<LookAhead>,
     /// The stages of the curriculum, which goes from large margins to small.
     pub curriculum: Option<usize>,
+    /// Whether a stage also trains on the pairs of the stages before it.
+    pub replay: bool,
+    /// Whether the curriculum leaves out the pairs that the model has wrong, as the paper's does.
+    pub drop_negative_margins: bool,
+    /// The most look-ahead pairs for each other pair, if there are others. They are drawn at random.
+    pub look_ahead_ratio: Option<f32>,
+    /// The most siblings that a step is paired with, where a prefix has more of both kinds.
+    pub siblings_per_step: Option<usize>,
+    /// Whether the contrastive loss compares probabilities, in place of logits.
+    pub on_probabilities: bool,
 }
 
 impl Default for Prism {
     fn default() -> Self {
         Self {
             contrastive: true,
-            anchor: 0.0,
+            anchor: 1.0,
             look_ahead: Some(LookAhead::default()),
             curriculum: Some(4),
+            replay: true,
+            drop_negative_margins: false,
+            look_ahead_ratio: Some(0.25),
+            siblings_per_step: Some(SIBLINGS_PER_STEP),
+            on_probabilities: false,
         }
     }
 }
@@ -43,20 +64,41 @@ impl Plan for Prism {
 
     fn validate(&self) -> Result<(), Error> {
         require(self.anchor >= 0.0, "objective.anchor", "0 or more")?;
+        let ratio = self.look_ahead_ratio.unwrap_or_default();
+        require(ratio >= 0.0, "objective.look_ahead_ratio", "0 or more, or None")?;
+        require(
+            self.siblings_per_step != Some(0),
+            "objective.siblings_per_step",
+            "above 0, or None",
+        )?;
         require(self.curriculum != Some(0), "objective.curriculum", "above 0, or None")
     }
 
     fn examples(&self, data: Dataset, seed: u64) -> Result<Vec<Example>, Error> {
         let Dataset { mut solutions, pairs, .. } = data;
-        let (ties, mut pairs): (Vec<_>, Vec<_>) =
+        let (ties, pairs): (Vec<_>, Vec<_>) =
             pairs.into_iter().partition(|pair| pair.target == 0.5);
         if !ties.is_empty() {
             tracing::warn!("dropped {} tied pairs, which have no good and bad side", ties.len());
         }
-        let siblings = same_prefix(&solutions);
+        let siblings = Example::of_step_pairs(sibling_pairs(&solutions, self.siblings_per_step));
+        if let left_out @ 1.. =
+            count_sibling_pairs(&solutions).saturating_sub(siblings.len() as u64)
+        {
+            tracing::warn!("left out {left_out} pairs beyond objective.siblings_per_step");
+        }
+        let real = pairs.len() + siblings.len();
         let early = self.look_ahead.as_ref().map_or_else(Vec::new, |settings| {
-            solutions.extend(pairs.iter().map(good_side));
-            look_ahead(&solutions, settings, seed)
+            solutions.extend(pairs.iter().map(Pair::good_side));
+            let all = look_ahead_pairs(&solutions, settings, seed);
+            let ratio = self.look_ahead_ratio.filter(|_| real > 0);
+            let count = ratio.map_or(all.len(), |ratio| (ratio * real as f32).ceil() as usize);
+            let drawn = index::sample(
+                &mut ChaCha8Rng::seed_from_u64(seed),
+                all.len(),
+                count.min(all.len()),
+            );
+            Example::of_step_pairs(drawn.iter().sorted().map(|place| all[place]))
         });
         tracing::info!(
             "pairs: {} given, {} from step labels, {} look-ahead",
@@ -64,25 +106,26 @@ impl Plan for Prism {
             siblings.len(),
             early.len()
         );
-        pairs.extend(siblings.into_iter().chain(early));
-        if pairs.is_empty() {
+        if real + early.len() == 0 {
             return Err(Error::Unusable(
                 "the data gives no pairs\n  PRISM needs pair rows, or step-labelled solutions that share a prefix".into(),
             ));
         }
-        Ok(pairs.into_iter().map(Example::of_pair).collect())
+        Ok(pairs.into_iter().map(Example::of_pair).chain(siblings).chain(early).collect())
     }
 
     fn curriculum(&self) -> Option<usize> {
         self.curriculum
     }
-}
 
-/// A pair's prefix and chosen steps, taken as all good.
-fn good_side(pair: &Pair) -> Solution {
-    let [chosen, _] = pair.to_solutions();
-    let labels = vec![Some(1.0); chosen.steps.len()];
-    chosen.with_labels(labels)
+    fn stage(&self, margins: &[(usize, f32)], stages_left: usize) -> Vec<usize> {
+        let least = if self.drop_negative_margins { 0.0 } else { f32::NEG_INFINITY };
+        curriculum::easiest(margins, least, stages_left)
+    }
+
+    fn replays(&self) -> bool {
+        self.replay
+    }
 }
 
 impl Objective for Prism {
@@ -93,7 +136,40 @@ impl Objective for Prism {
         if !self.contrastive {
             return cross_entropy;
         }
-        let side = |index| logits.clone().reshape([pairs, 2]).narrow(1, index, 1).reshape([pairs]);
+        let rewards = if self.on_probabilities { sigmoid(logits) } else { logits };
+        let side = |index| rewards.clone().reshape([pairs, 2]).narrow(1, index, 1).reshape([pairs]);
         loss::step_contrastive(side(0), side(1)) + cross_entropy * self.anchor
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prm_data::Solution;
+
+    use super::*;
+
+    #[test]
+    fn the_pairs_of_a_long_solution_share_its_steps_and_hash_as_copies_would() {
+        let steps = (0..200).map(|step| step.to_string()).collect_vec();
+        let solutions = vec![Solution::new("p", steps).with_labels(vec![Some(1.0); 200])];
+        let copied = prm_data::pairs::look_ahead(&solutions, &LookAhead::default(), 0);
+        let examples = Prism::default().examples(solutions.into(), 0).unwrap();
+        let [a, b] = [100, 150].map(|pair| examples[pair].shared_steps());
+        assert!(a.as_ptr() == b.as_ptr() && (a.len(), b.len()) == (100, 150));
+        let copied = copied.into_iter().map(Example::of_pair).collect_vec();
+        assert_eq!(serde_json::json!(examples), serde_json::json!(copied));
+    }
+
+    #[test]
+    fn look_ahead_pairs_are_held_to_their_ratio() {
+        let solution = |last: &str, label| {
+            let steps = (0..20).map(|step| step.to_string()).chain([last.into()]).collect();
+            Solution::new("p", steps).with_labels([vec![Some(1.0); 20], vec![Some(label)]].concat())
+        };
+        let count = |look_ahead_ratio| {
+            let data = vec![solution("good", 1.0), solution("bad", 0.0)].into();
+            Prism { look_ahead_ratio, ..Prism::default() }.examples(data, 0).unwrap().len()
+        };
+        assert_eq!([Some(2.0), None].map(count), [3, 20]);
     }
 }

@@ -149,42 +149,37 @@ impl Policies {
         if missing.is_empty() { Ok(found) } else { Err(Pending(missing)) }
     }
 
-    /// Draws the asks that are new, each once.
+    /// Draws the asks that are new, each once. The observer hears of each rollout.
     pub fn draw(&mut self, asks: &[Ask], observer: &mut dyn Observer) -> Result<(), Error> {
         let keyed = asks.iter().map(|ask| (self.key(ask), ask)).unique_by(|(key, _)| key.clone());
         let new = keyed.filter(|(key, _)| !self.known.contains_key(key)).collect_vec();
-        let rollouts = new.iter().map(|(_, ask)| ask.count).sum();
-        observer.during("rollouts", 0..rollouts, |observer| {
-            for (index, named) in self.policies.iter_mut().enumerate() {
-                let own = new.iter().filter(|(_, ask)| ask.policy == index).collect_vec();
-                let requests = own.iter().map(|(_, ask)| Request {
-                    problem: &ask.problem.problem,
-                    steps: &ask.steps,
-                    count: ask.count,
-                    seed: hash(
-                        &(&named.name, &ask.problem.problem, &ask.steps, ask.branch),
-                        self.seed,
-                    ) as u64,
-                    max_tokens: self.max_tokens.saturating_sub(ask.used).max(1),
-                    one_step: ask.want == Want::Step,
-                });
-                named.policy.complete(&requests.collect_vec(), &mut |request, completions| {
-                    let (key, ask) = own[request];
-                    if completions.iter().any(Completion::had_no_room) {
-                        tracing::warn!(
-                            "a prompt fills the context of {}, and has no rollouts",
-                            named.name
-                        );
-                    }
-                    let outcome = Outcome::new(key.clone(), ask, completions);
-                    self.journal.iter_mut().try_for_each(|journal| journal.append(&outcome))?;
-                    self.known.insert(key.clone(), outcome);
-                    observer.observe(crate::Event::Advanced(ask.count));
-                    observer.check_stop()
-                })?;
-            }
-            Ok(())
-        })
+        for (index, named) in self.policies.iter_mut().enumerate() {
+            let own = new.iter().filter(|(_, ask)| ask.policy == index).collect_vec();
+            let requests = own.iter().map(|(_, ask)| Request {
+                problem: &ask.problem.problem,
+                steps: &ask.steps,
+                count: ask.count,
+                seed: hash(&(&named.name, &ask.problem.problem, &ask.steps, ask.branch), self.seed)
+                    as u64,
+                max_tokens: self.max_tokens.saturating_sub(ask.used).max(1),
+                one_step: ask.want == Want::Step,
+            });
+            named.policy.complete(&requests.collect_vec(), &mut |request, completions| {
+                let (key, ask) = own[request];
+                if completions.iter().any(Completion::had_no_room) {
+                    tracing::warn!(
+                        "a prompt fills the context of {}, and has no rollouts",
+                        named.name
+                    );
+                }
+                let outcome = Outcome::new(key.clone(), ask, completions);
+                self.journal.iter_mut().try_for_each(|journal| journal.append(&outcome))?;
+                self.known.insert(key.clone(), outcome);
+                observer.observe(crate::Event::Advanced(ask.count));
+                observer.check_stop()
+            })?;
+        }
+        Ok(())
     }
 
     pub fn spent(&self) -> Spent {

@@ -8,6 +8,7 @@ mod stages;
 mod tests;
 mod text;
 mod validate;
+mod version_1;
 
 pub use prm_core::{
     Activations, Dtype, HeadConfig, Joined, Layout, LayoutChoice, LoraConfig, Projection,

@@ -20,6 +20,9 @@ shipped![
     "student.ron",
     "grpo.ron",
     "grpo-lora.ron",
+    "variables-supervised.ron",
+    "variables-prism.ron",
+    "variables-pum.ron",
     "paper/lca.ron",
     "paper/prism.ron",
     "paper/pum.ron"

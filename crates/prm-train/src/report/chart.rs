@@ -3,6 +3,7 @@
 use plotters::prelude::*;
 use serde::Serialize;
 
+use super::axis::Axis;
 use crate::Error;
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -18,20 +19,22 @@ const COLOURS: [RGBColor; 7] = [
 
 pub type Line = Vec<(f64, f64)>;
 
-/// It holds no text of a user's: the page's table is the legend.
 pub struct Chart {
     pub title: &'static str,
     pub note: &'static str,
     pub axes: [&'static str; 2],
-    /// One for each run. A run that lacks the figure has an empty one.
-    pub lines: Vec<Line>,
+    /// Each with its name. One that is empty keeps its colour from going to another.
+    pub lines: Vec<(String, Line)>,
 }
 
+/// The names stay out of the picture, so that the page escapes them.
 #[derive(Serialize)]
 pub struct Drawing {
     title: &'static str,
     note: &'static str,
     svg: String,
+    /// Names and colours.
+    legend: Vec<[String; 2]>,
 }
 
 pub fn css_colour(run: usize) -> String {
@@ -44,32 +47,75 @@ impl Chart {
         let mut svg = String::new();
         self.draw_on(&mut svg)
             .map_err(|cause| Error::Unusable(format!("a chart cannot be drawn: {cause}")))?;
-        Ok(Drawing { title: self.title, note: self.note, svg })
+        let drawn = self.lines.iter().enumerate().filter(|(_, (_, line))| !line.is_empty());
+        let legend = drawn.map(|(index, (name, _))| [name.clone(), css_colour(index)]).collect();
+        Ok(Drawing { title: self.title, note: self.note, svg, legend })
     }
 
     fn draw_on(&self, svg: &mut String) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
-        let points = self.lines.iter().flatten();
-        let (width, height) =
-            points.fold((1e-9, 1e-9), |(x, y), point| (point.0.max(x), point.1.max(y)));
+        let points = self.lines.iter().flat_map(|(_, line)| line);
+        let x = Axis::around(points.clone().map(|point| point.0));
+        let y = Axis::around(points.map(|point| point.1));
         let area = SVGBackend::with_string(svg, (520, 300)).into_drawing_area();
         let mut chart = ChartBuilder::on(&area)
-            .margin(14)
-            .x_label_area_size(42)
-            .y_label_area_size(52)
-            .build_cartesian_2d(0.0..width, 0.0..height * 1.02)?;
-        let short = |value: &f64| ((value * 100.0).round() / 100.0).to_string();
+            .margin(16)
+            .x_label_area_size(46)
+            .y_label_area_size(72)
+            .build_cartesian_2d(x.range.clone(), y.range.clone())?;
         (chart.configure_mesh().max_light_lines(0).bold_line_style(RGBColor(232, 232, 232)))
             .x_labels(8)
             .y_labels(8)
-            .x_label_formatter(&short)
-            .y_label_formatter(&short)
-            .label_style(("sans-serif", 15))
+            .x_label_formatter(&|&place| x.label(place))
+            .y_label_formatter(&|&place| y.label(place))
+            .label_style(("sans-serif", 18))
             .x_desc(self.axes[0])
             .y_desc(self.axes[1])
             .draw()?;
-        for (line, colour) in self.lines.iter().zip(COLOURS.iter().cycle()) {
-            chart.draw_series(LineSeries::new(line.iter().copied(), colour.stroke_width(2)))?;
+        for ((_, line), colour) in self.lines.iter().zip(COLOURS.iter().cycle()) {
+            let places = line.iter().map(|point| (x.place(point.0), y.place(point.1)));
+            let series = LineSeries::new(places, colour.filled().stroke_width(2));
+            chart.draw_series(series.point_size(if line.len() < 12 { 3 } else { 0 }))?;
         }
         area.present()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    /// The numbers beside the vertical axis, and then those under the horizontal one.
+    fn labels(values: &[f64]) -> [Vec<f64>; 2] {
+        let lines =
+            vec![(String::new(), (1..).map(f64::from).zip(values.iter().copied()).collect())];
+        let svg = Chart { title: "", note: "", axes: ["", ""], lines }.draw().unwrap().svg;
+        ["text-anchor=\"end\"", "text-anchor=\"middle\""].map(|anchor| {
+            let texts = svg.split("<text").skip(1).filter_map(|text| text.split_once('>'));
+            let texts = texts.filter(|(attributes, _)| attributes.contains(anchor));
+            texts.filter_map(|(_, rest)| rest.split('<').next()?.trim().parse().ok()).collect()
+        })
+    }
+
+    #[test]
+    fn axes_tell_tiny_negative_and_constant_values_apart() {
+        for values in [
+            &[0.0, 2e-4, 9e-4][..],
+            &[3e-19, 1e-19],
+            &[-0.4, -2.5],
+            &[-0.013, 0.02],
+            &[0.7, 0.7],
+            &[-3e7, 1e7],
+            &[0.0, 0.0],
+        ] {
+            let [vertical, horizontal] = labels(values);
+            let (low, high) =
+                values.iter().fold((0f64, 0f64), |(a, b), &it| (a.min(it), b.max(it)));
+            let (first, last) = (vertical[0], vertical[vertical.len() - 1]);
+            assert!(vertical.iter().tuple_windows().all(|(a, b)| a < b), "{vertical:?}");
+            assert!(first <= low / 2.0 && last >= high / 2.0 && first < last, "{vertical:?}");
+            assert!(horizontal.into_iter().eq((0..=values.len()).map(|it| it as f64)));
+        }
     }
 }

@@ -5,26 +5,36 @@ use prm_data::metrics::{self, Settings};
 use serde_json::{Map, Value};
 
 use super::chart::{Chart, Line};
+use super::figures::{PAIR_ACCURACY, POLICY_ACCURACY, plain_name};
 use crate::{RunRecord, UpdateRecord};
 
 /// About the most points in a line.
 const POINTS: usize = 200;
 
 /// The charts that at least one run has points for.
-pub fn charts(runs: &[RunRecord]) -> Vec<Chart> {
+pub fn charts(runs: &[(String, RunRecord)]) -> Vec<Chart> {
     let chart = |title, note, axes, line: fn(&RunRecord) -> Line| Chart {
         title,
         note,
         axes,
-        lines: runs.iter().map(line).collect(),
+        lines: runs.iter().map(|(name, run)| (name.clone(), line(run))).collect(),
     };
     let charts = [
         chart("Training loss", "Each method has its own scale.", ["update", "loss"], loss),
         chart(
             "First-error F1",
-            "At a threshold of 0.5, but for the last point.",
+            "At a threshold of 0.5, but for a finished run's last point.",
             ["update", "F1"],
-            f1,
+            |run| validated(run, "f1"),
+        ),
+        chart("Pair accuracy", "On held-out pairs.", ["update", "accuracy, %"], |run| {
+            accuracy_if(run, PAIR_ACCURACY)
+        }),
+        chart(
+            "Held-out accuracy",
+            "Of the policy, from before training.",
+            ["update", "accuracy, %"],
+            |run| accuracy_if(run, POLICY_ACCURACY),
         ),
         chart(
             "Errors at every threshold",
@@ -38,9 +48,12 @@ pub fn charts(runs: &[RunRecord]) -> Vec<Chart> {
             ["N", "accuracy, %"],
             best_of_n,
         ),
-        chart("Accuracy", "Of the policy's own samples.", ["update", "accuracy, %"], |run| {
-            sampled(run, "accuracy")
-        }),
+        chart(
+            "Training accuracy",
+            "Of the samples in each update.",
+            ["update", "accuracy, %"],
+            |run| sampled(run, "accuracy"),
+        ),
         chart(
             "Reward",
             "The reward model's score. If it rises and accuracy does not, it is being gamed.",
@@ -54,7 +67,27 @@ pub fn charts(runs: &[RunRecord]) -> Vec<Chart> {
             sampled(run, "answer_tokens")
         }),
     ];
-    charts.into_iter().filter(|chart| chart.lines.iter().any(|line| line.len() > 1)).collect()
+    charts
+        .into_iter()
+        .filter(|chart| chart.lines.iter().any(|(_, line)| !line.is_empty()))
+        .collect()
+}
+
+/// A line for each student, if the run learned from gains.
+pub fn gain_by_position(run: &RunRecord) -> Option<Chart> {
+    let lines = run.summary.students.as_ref()?.gain_by_position.iter().map(|(student, gains)| {
+        let middles = (10..).step_by(20).map(f64::from);
+        (
+            student.clone(),
+            middles.zip(gains).filter_map(|(at, gain)| Some((at, (*gain)?))).collect(),
+        )
+    });
+    Some(Chart {
+        title: "Gain by position",
+        note: "How far a prefix raises each student's solve rate, on average.",
+        axes: ["share of the solution's steps, %", "gain, points"],
+        lines: lines.collect(),
+    })
 }
 
 fn loss(run: &RunRecord) -> Line {
@@ -74,14 +107,20 @@ fn smoothed(points: Vec<(usize, f64)>) -> Line {
     points.chunks(points.len().div_ceil(POINTS).max(1)).map(mean).collect()
 }
 
-fn f1(run: &RunRecord) -> Line {
+fn accuracy_if(run: &RunRecord, name: &str) -> Line {
+    if plain_name(run, "accuracy") == name { validated(run, "accuracy") } else { Line::new() }
+}
+
+fn validated(run: &RunRecord, figure: &str) -> Line {
     let summary = &run.summary;
-    let during = run.updates.iter().filter(|record| record.update < summary.updates);
+    let during = run.updates.iter().filter(|it| it.update < summary.updates || !run.is_finished);
     let during = during.filter_map(|record| Some((record.update, record.validation.as_ref()?)));
-    let all =
-        [(0, &summary.before)].into_iter().chain(during).chain([(summary.updates, &summary.after)]);
+    let all = [(0, &summary.before)]
+        .into_iter()
+        .chain(during)
+        .chain(run.is_finished.then_some((summary.updates, &summary.after)));
     all.filter_map(|(update, figures): (_, &Map<String, Value>)| {
-        Some((update as f64, figures.get("f1")?.as_f64()?))
+        Some((update as f64, figures.get(figure)?.as_f64()?))
     })
     .collect()
 }
@@ -120,11 +159,13 @@ fn best_of_n(run: &RunRecord) -> Line {
     let figures = metrics::best_of_n(&solutions, &scores, &settings)
         .into_iter()
         .flat_map(|report| report.figures);
-    figures
+    let line = figures
         .filter_map(|figure| {
             Some((figure.name.strip_prefix("best_of_n.")?.parse().ok()?, figure.value?))
         })
-        .collect()
+        .collect_vec();
+    // With one solution to a problem there is nothing to pick.
+    if line.len() > 1 { line } else { Line::new() }
 }
 
 #[cfg(test)]

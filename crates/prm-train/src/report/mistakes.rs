@@ -19,6 +19,7 @@ struct Step<'a> {
     text: &'a str,
     score: f64,
     good: Option<bool>,
+    is_accepted: bool,
 }
 
 impl ScoredSolution {
@@ -54,8 +55,12 @@ pub fn worst(run: &RunRecord) -> Vec<Mistake<'_>> {
         .sorted_by(|a, b| b.0.total_cmp(&a.0));
     let mistakes = ranked.take(SHOWN).map(|(_, row)| {
         let scored = row.solution.steps.iter().zip(row.scores.iter().flatten()).enumerate();
-        let steps =
-            scored.map(|(step, (text, &score))| Step { text, score, good: row.is_good(step) });
+        let steps = scored.map(|(step, (text, &score))| Step {
+            text,
+            score,
+            good: row.is_good(step),
+            is_accepted: score > threshold,
+        });
         Mistake {
             problem: &row.solution.problem,
             outcome: row.solution.correct,

@@ -39,3 +39,20 @@ pub fn estimate_memory(recipe: &Recipe, device: Device) -> Result<Memory, Error>
         }
     }
 }
+
+/// Linux grants memory that it lacks, and kills the process later without a word.
+#[cfg(target_os = "linux")]
+pub(super) fn check_memory(recipe: &Recipe, device: Device) -> Result<(), Error> {
+    let machine = rustix::system::sysinfo();
+    let have = (machine.totalram + machine.totalswap) as f64 * f64::from(machine.mem_unit) / 1e9;
+    // Loading the model will say what is wrong with it.
+    let memory = (device == Device::Cpu).then(|| estimate_memory(recipe, device).ok()).flatten();
+    let memory = memory.filter(|it| it.total < u64::MAX);
+    match memory.map(|it| (it.frozen + it.trained) as f64 / 1e9).filter(|&it| it > have) {
+        None => Ok(()),
+        Some(need) => Err(Error::Unusable(format!(
+            "the model and its optimizer need about {need:.0} GB of memory, and this machine has {have:.0}\n  \
+             use a smaller model, LoRA or a frozen backbone; --dry-run estimates the memory"
+        ))),
+    }
+}

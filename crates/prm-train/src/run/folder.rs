@@ -1,14 +1,17 @@
 //! A run's folder. docs/formats.md describes what is in it.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use prm_core::internal::check_folder;
 
 use super::origin::{ORIGIN, Origin};
 use super::{ScoredSolution, Summary};
 use crate::distributed::ProcessGroup;
 use crate::recipe::{Backbone, Stage};
 use crate::storage::{
-    MODEL, RECIPE, SUMMARY, VALIDATION, is_partial, json_line, lock, read_versioned, write_file,
-    write_lines,
+    MODEL, RECIPE, SUMMARY, VALIDATION, is_partial, json_line, lock, read_versioned, verify,
+    write_file, write_lines,
 };
 use crate::{Error, Recipe, Start};
 
@@ -20,6 +23,7 @@ pub struct RunFolder {
     recipe: Recipe,
     start: Start,
     lock: Option<fs_err::File>,
+    started: Instant,
     /// Another rank writes it, and this one only reads.
     pub is_followed: bool,
 }
@@ -35,14 +39,17 @@ impl RunFolder {
         let (path, recipe, is_followed) = (path.to_owned(), recipe.clone(), !ranks.is_main());
         // By the time that a follower looks, rank 0 has begun.
         let start = if is_followed { Start::Resume } else { start };
-        let folder = Self { path, recipe, start, lock: None, is_followed };
+        let folder = Self { path, recipe, start, lock: None, started: Instant::now(), is_followed };
         if is_followed { Ok(folder) } else { folder.check().map(|()| folder) }
     }
 
     fn check(&self) -> Result<(), Error> {
         let (path, recipe, start) = (&self.path, &self.recipe, self.start);
         if start == Start::Resume && path.join(RECIPE).exists() {
-            let earlier = Recipe::load(&path.join(RECIPE))?;
+            let mut earlier = Recipe::load(&path.join(RECIPE))?;
+            if Self::first_version(path)? == Some(1) {
+                earlier = earlier.into_version_1();
+            }
             return match decisive(recipe).change_from(&decisive(&earlier)) {
                 None => Ok(()),
                 Some(change) => Err(Error::run(
@@ -107,16 +114,24 @@ impl RunFolder {
         if self.is_followed {
             return Ok(());
         }
-        write_file(&path.join(RECIPE), recipe.to_ron()?.as_bytes())?;
-        let format_version = self.first_version()?.unwrap_or(origin.format_version);
-        write_file(&path.join(ORIGIN), &json_line(&Origin { format_version, ..origin.clone() })?)
+        let format_version = Self::first_version(path)?.unwrap_or(origin.format_version);
+        if !path.join(RECIPE).exists() {
+            write_file(&path.join(RECIPE), recipe.to_ron()?.as_bytes())?;
+        }
+        // Before an older recipe is replaced, which would lose its version.
+        write_file(&path.join(ORIGIN), &json_line(&Origin { format_version, ..origin.clone() })?)?;
+        write_file(&path.join(RECIPE), recipe.to_ron()?.as_bytes())
     }
 
-    /// The folder's format version when its run began, if it has.
-    pub fn first_version(&self) -> Result<Option<u32>, Error> {
-        let path = Some(self.join(ORIGIN)).filter(|path| path.exists());
-        let origin = path.map(|path| read_versioned::<Origin>(&path, Summary::VERSION));
-        Ok(origin.transpose()?.map(|origin| origin.format_version))
+    /// A folder's format version when its run began, if it has.
+    pub fn first_version(folder: &Path) -> Result<Option<u32>, Error> {
+        if folder.join(ORIGIN).exists() {
+            let origin: Origin = read_versioned(&folder.join(ORIGIN), Summary::VERSION)?;
+            return Ok(Some(origin.format_version));
+        }
+        // A run that is still in an earlier stage has only its recipe, with that version's keys.
+        let recipe = fs_err::read_to_string(folder.join(RECIPE)).ok();
+        Ok(recipe.map(|text| if text.contains("learning_rate:") { Summary::VERSION } else { 1 }))
     }
 
     /// Writes the last files. The summary marks the run as finished.
@@ -126,6 +141,7 @@ impl RunFolder {
         validation: impl Iterator<Item = ScoredSolution>,
     ) -> Result<Summary, Error> {
         write_lines(&self.join(VALIDATION), validation)?;
+        let summary = Summary { seconds: self.started.elapsed().as_secs_f64(), ..summary };
         write_file(&self.join(SUMMARY), format!("{:#}\n", serde_json::json!(summary)).as_bytes())?;
         Ok(summary)
     }
@@ -139,14 +155,27 @@ impl RunFolder {
             return Ok(None);
         }
         let summary: Summary = read_versioned(&path, Summary::VERSION)?;
-        if summary.updates >= update && self.join(MODEL).exists() {
-            tracing::info!("this run has already ended, after update {}", summary.updates);
-            return Ok(Some(summary));
+        match (summary.updates >= update).then(|| self.check_model()) {
+            None => {}
+            Some(Ok(())) => {
+                tracing::info!("this run has already ended, after update {}", summary.updates);
+                return Ok(Some(summary));
+            }
+            Some(Err(error @ Error::Newer(_))) => return Err(error),
+            Some(Err(error)) => tracing::warn!(
+                "{}; the model is written again from the last checkpoint",
+                error.to_string().lines().next().unwrap_or_default()
+            ),
         }
         if !self.is_followed {
             fs_err::remove_file(path)?;
         }
         Ok(None)
+    }
+
+    fn check_model(&self) -> Result<(), Error> {
+        verify(&self.join(MODEL))?;
+        Ok(check_folder(&self.join(MODEL), self.recipe.objective.trains_policy())?)
     }
 
     pub fn path(&self) -> &Path {

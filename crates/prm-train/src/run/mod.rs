@@ -90,6 +90,9 @@ fn launch(
     let mut recipe = recipe.clone().with_absolute_paths()?;
     recipe.data.train.retain(|_| given.train.is_none());
     recipe.data.eval.take_if(|_| given.eval.is_some());
+    if start == Start::Resume && RunFolder::first_version(out)? == Some(1) {
+        recipe = recipe.into_version_1();
+    }
     let ranks = &ProcessGroup::join(membership.as_ref())?;
     let mut folder = RunFolder::new(out, &recipe, start, ranks)?;
     let (data, model) = (&recipe.data, &recipe.model);
@@ -101,6 +104,8 @@ fn launch(
     }
     let recipe =
         ranks.main_process_first(|| stages::resolve(recipe, &mut folder, device, observer))?;
+    #[cfg(target_os = "linux")]
+    estimate::check_memory(&recipe, device)?;
     device.run(Run { recipe, given, custom, folder, device, ranks, observer })?
 }
 
@@ -126,7 +131,6 @@ impl Job for Run<'_> {
         {
             data.read.split = stored_splitter(name)?;
         }
-        data.read.as_version_1 = self.folder.first_version()? == Some(1);
         let is_grpo = matches!(self.recipe.objective, Method::Grpo(_));
         let rows = if is_grpo { Rows::Problems } else { Rows::Samples };
         let corpus = Corpus::load(&self.recipe.data, self.given, rows, self.recipe.seed)?;

@@ -17,6 +17,9 @@ pub struct Origin {
     pub validation_labels: Option<String>,
     pub decoder: String,
     pub tokenizer: String,
+    /// For a report on a run that has not ended. Version 1 does not have it.
+    #[serde(default)]
+    pub planned_updates: Option<usize>,
 }
 
 fn first_version() -> u32 {
@@ -31,6 +34,7 @@ impl Origin {
             examples,
             validation,
             validation_labels: None,
+            planned_updates: None,
             decoder,
             tokenizer,
         }

@@ -74,7 +74,9 @@ impl Run<'_> {
         let planned = task.planned_updates();
         let trained = first.clone().tune(&recipe.model.tuning, recipe.seed)?;
         let mut trainer = Trainer::new(&recipe, ranks, task, trained);
-        let origin = Origin::new([data, fingerprint(&validation.problems)], first.fingerprints());
+        let mut origin =
+            Origin::new([data, fingerprint(&validation.problems)], first.fingerprints());
+        origin.planned_updates = Some(planned);
         if let Some(summary) =
             ranks.main_process_first(|| folder.begin(&origin, trainer.last_update()))?
         {

@@ -4,11 +4,15 @@ use std::path::Path;
 
 use prm_core::Threshold;
 use prm_data::metrics::{Scores, read_scores};
+use prm_data::pairs::StudentAnalysis;
 use prm_data::{Grading, ReadOptions, Reader, Solution};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::storage::{METRICS, RECIPE, SUMMARY, VALIDATION, read_versioned};
+use super::origin::{ORIGIN, Origin};
+use crate::eval::ScoredPair;
+use crate::storage::{METRICS, RECIPE, SUMMARY, VALIDATION, VALIDATION_PAIRS, read_versioned};
 use crate::trainer::State;
 use crate::{Error, Recipe, UpdateRecord};
 
@@ -28,8 +32,11 @@ pub struct Summary {
     pub dropped_too_long: usize,
     /// Those that came up and lost their last steps, as too long.
     pub shortened: usize,
-    /// The time spent on updates.
+    /// The time of the whole command that ended the run, with its stages and validation.
     pub seconds: f64,
+    /// The time spent on updates, before and after any resume. In version 1 that is `seconds`.
+    #[serde(default)]
+    pub update_seconds: f64,
     /// The model's threshold, at which `after` was measured. A policy has none.
     pub threshold: Option<Threshold>,
     /// Whether that was chosen on the validation data itself, which flatters `after`.
@@ -38,6 +45,12 @@ pub struct Summary {
     pub before: Map<String, Value>,
     /// Those of the trained model.
     pub after: Map<String, Value>,
+    /// Those of `chance`, `length` and `position`, which read nothing.
+    #[serde(default)]
+    pub baselines: Map<String, Value>,
+    /// For a run on gains, how its students compare.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub students: Option<StudentAnalysis>,
 }
 
 impl Summary {
@@ -53,10 +66,13 @@ impl Summary {
             dropped_too_long: state.dropped.len(),
             shortened: state.shortened.len(),
             seconds: state.seconds,
+            update_seconds: state.seconds,
             threshold: None,
             threshold_chosen_on_validation: false,
             before: Map::new(),
             after: Map::new(),
+            baselines: Map::new(),
+            students: None,
         }
     }
 }
@@ -84,40 +100,67 @@ fn scores_or_error<S: serde::Serializer>(
     }
 }
 
-/// What a finished run left in its folder, but for the weights.
+/// What a run has left in its folder, but for the weights.
 #[doc(hidden)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RunRecord {
     /// Its recipe.
     pub recipe: Recipe,
-    /// Its summary.
+    /// Whether it has ended.
+    pub is_finished: bool,
+    /// Its summary. Until it ends, that has only the updates so far and their latest figures.
     pub summary: Summary,
     /// Its updates, in order.
     pub updates: Vec<UpdateRecord>,
     /// Its validation solutions, scored.
     pub validation: Vec<ScoredSolution>,
+    pub(crate) pairs: Vec<ScoredPair>,
 }
 
 impl RunRecord {
     /// Reads a run's folder.
     pub fn read(folder: &Path) -> Result<Self, Error> {
-        if !folder.join(SUMMARY).exists() {
-            return Err(Error::run(
-                folder,
-                format!("has no {SUMMARY}, so it is not a finished run"),
-            ));
+        if !folder.join(RECIPE).exists() {
+            let cause = if folder.exists() {
+                "is not a run's folder: it has no recipe.ron"
+            } else {
+                "no such folder"
+            };
+            return Err(Error::run(folder, cause));
         }
-        let metrics = fs_err::read_to_string(folder.join(METRICS))?;
-        let updates: Result<_, _> =
-            serde_json::Deserializer::from_str(&metrics).into_iter().collect();
-        Ok(Self {
-            recipe: Recipe::load(&folder.join(RECIPE))?,
-            summary: read_versioned(&folder.join(SUMMARY), Summary::VERSION)?,
-            updates: updates.map_err(|cause| Error::run(&folder.join(METRICS), cause))?,
-            validation: read_validation(&folder.join(VALIDATION))?,
-        })
+        let recipe = Recipe::load(&folder.join(RECIPE))?;
+        let updates: Vec<UpdateRecord> = read_lines(&folder.join(METRICS))?;
+        let is_finished = folder.join(SUMMARY).exists();
+        let (summary, validation, pairs) = if is_finished {
+            let summary = read_versioned(&folder.join(SUMMARY), Summary::VERSION)?;
+            let pairs = read_lines(&folder.join(VALIDATION_PAIRS))?;
+            (summary, read_validation(&folder.join(VALIDATION))?, pairs)
+        } else {
+            let origin = read_versioned::<Origin>(&folder.join(ORIGIN), Summary::VERSION);
+            let planned = origin.ok().and_then(|it| it.planned_updates).or(recipe.training.updates);
+            (so_far(&updates, planned), Vec::new(), Vec::new())
+        };
+        Ok(Self { recipe, is_finished, summary, updates, validation, pairs })
     }
+}
+
+fn so_far(updates: &[UpdateRecord], planned: Option<usize>) -> Summary {
+    let state = State::<()> {
+        update: updates.last().map_or(0, |last| last.update),
+        seconds: updates.iter().map(|record| record.seconds).sum(),
+        ..State::default()
+    };
+    let after = updates.iter().rev().find_map(|record| record.validation.clone());
+    Summary { after: after.unwrap_or_default(), ..Summary::of(&state, planned.unwrap_or(0), 0) }
+}
+
+/// The whole lines of a file that may be absent, or still being written.
+fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
+    let text = if path.exists() { fs_err::read_to_string(path)? } else { String::new() };
+    let whole = text.rsplit_once('\n').unwrap_or_default().0;
+    let rows: Result<_, _> = serde_json::Deserializer::from_str(whole).into_iter().collect();
+    rows.map_err(|cause| Error::run(path, cause))
 }
 
 fn read_validation(path: &Path) -> Result<Vec<ScoredSolution>, Error> {

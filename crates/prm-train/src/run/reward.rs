@@ -4,6 +4,7 @@ use burn::module::AutodiffModule;
 use prm_core::internal::{LoadOptions, RewardModel};
 use prm_core::{FusedOps, TrainingOps};
 use prm_data::internal::unescape;
+use prm_data::pairs::analyse_students;
 use serde_json::json;
 
 use super::{Origin, Run, RunFolder};
@@ -11,7 +12,7 @@ use crate::data::Corpus;
 use crate::eval::Validation;
 use crate::objective::{Loss, Plan};
 use crate::recipe::{Backbone, Stage, Tuning};
-use crate::storage::{self, fingerprint, write_folder};
+use crate::storage::{self, fingerprint, write_folder, write_lines};
 use crate::tasks::RewardTask;
 use crate::trainer::{Task, Trainer};
 use crate::{Error, Recipe, ScoredSolution, Start, Summary, locate_model};
@@ -30,6 +31,8 @@ impl Run<'_> {
         let mut model = first_model::<B>(recipe, &recipe.model.backbone, objective, device)?;
         let for_warm_ups = recipe.stages.iter().any(Stage::is_warm_up).then(|| corpus.clone());
         let Corpus { mut train, mut validation, calibration } = corpus;
+        let students =
+            (!train.gains.is_empty()).then(|| analyse_students(&train.gains)).transpose()?;
         for data in [&mut train, &mut validation] {
             objective.derive(data, model.tokenizer(), recipe.seed)?;
         }
@@ -53,6 +56,7 @@ impl Run<'_> {
         let first = (recipe.model.tuning != Tuning::Full).then(|| model.clone());
         let (task, trained) = RewardTask::new(recipe, objective, model, (&examples, &validation))?;
         let mut trainer = Trainer::new(recipe, self.ranks, task, trained);
+        origin.planned_updates = Some(trainer.task.planned_updates());
         // The folder is made as late as can be, so that a mistake in the command leaves none behind.
         let Self { mut folder, ranks, observer, .. } = self;
         if let Some(summary) =
@@ -95,8 +99,11 @@ impl Run<'_> {
             threshold: Some(threshold),
             before: validation.figures(&validation.score(&first, observer)?, &first.settings()),
             after: validation.figures(&scored, &settings),
+            baselines: validation.baselines(),
+            students,
             ..summary
         };
+        write_lines(&folder.join(storage::VALIDATION_PAIRS), validation.scored_pairs(&scored))?;
         let scored = solutions.iter().cloned().zip(scored.solutions);
         folder.finish(summary, scored.map(|(solution, scores)| ScoredSolution { solution, scores }))
     }

@@ -1,6 +1,7 @@
 //! The named stages of a recipe. One runs when a later key names it. Once it has ended, it only
 //! checks that its inputs are as they were.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -19,6 +20,8 @@ struct Stages<'a> {
     folder: &'a mut RunFolder,
     device: Device,
     observer: &'a mut dyn Observer,
+    /// The numbers of the stages that have run.
+    done: HashSet<usize>,
 }
 
 /// Runs the stages that the recipe needs, and puts their outputs in place of their names.
@@ -29,9 +32,8 @@ pub fn resolve(
     observer: &mut dyn Observer,
 ) -> Result<Recipe, Error> {
     let mut resolved = recipe.clone();
-    resolved.rename_inputs(&mut |name| {
-        Stages { recipe: &recipe, folder, device, observer }.output(name)
-    })?;
+    let mut stages = Stages { recipe: &recipe, folder, device, observer, done: HashSet::new() };
+    resolved.rename_inputs(&mut |name| stages.output(name))?;
     Ok(resolved)
 }
 
@@ -47,7 +49,7 @@ impl Stages<'_> {
             Stage::Label { .. } => out.with_extension("jsonl"),
             _ => out.join(storage::MODEL),
         };
-        if self.folder.is_followed {
+        if self.folder.is_followed || !self.done.insert(number) {
             return Ok(output);
         }
         stage.rename_inputs(&mut |name| self.output(name))?;

@@ -4,16 +4,15 @@
 //! that layer and of its tokens. So runs share whatever they have in common, whichever split, seed,
 //! objective or layer they use, and may go on at once.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use prm_core::internal::RewardModel;
 use prm_core::{FusedOps, Readout, Sequence, from_values, to_values};
-use tempfile::NamedTempFile;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::Error;
+use crate::storage::write_shared;
 
 /// Changes whenever the same decoder would store other bytes.
 const FOLDER: &str = "vectors-2";
@@ -42,7 +41,7 @@ impl VectorCache {
 
     pub fn holds(&self, sequence: &Sequence) -> bool {
         // The size tells a file that a power cut left empty.
-        let bytes = sequence.reads().len() * self.width * size_of::<f32>();
+        let bytes = sequence.reads().len() * self.width * size_of::<f32>() + size_of::<u64>();
         let is_whole = |path: PathBuf| path.metadata().is_ok_and(|file| file.len() == bytes as u64);
         self.paths(sequence).all(is_whole)
     }
@@ -92,19 +91,31 @@ pub fn read<B: FusedOps>(
     };
     cache.fill(model, sequences)?;
     let mut values: Vec<f32> = Vec::new();
-    for path in sequences.iter().filter_map(|sequence| cache.paths(sequence).last()) {
-        values.extend(bytemuck::pod_collect_to_vec::<u8, f32>(&fs_err::read(path)?));
+    for &sequence in sequences {
+        let path = cache.paths(sequence).last().unwrap_or_default();
+        let mut vectors = load(&path)?;
+        if vectors.is_none() {
+            tracing::warn!("{} is damaged, and is computed again", path.display());
+            fs_err::remove_file(&path)?;
+            cache.fill(model, &[sequence])?;
+            vectors = load(&path)?;
+        }
+        values.extend(
+            vectors.ok_or_else(|| Error::run(&path, "cannot be read back as it was written"))?,
+        );
     }
     let shape = [values.len() / cache.width, cache.width];
     Ok(model.read_vectors(from_values(values, shape, &model.device()), sequences))
 }
 
-fn store(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let folder = path.parent().unwrap_or(path);
-    fs_err::create_dir_all(folder)?;
-    let written = NamedTempFile::new_in(folder).and_then(|mut file| {
-        file.write_all(bytes)?;
-        Ok(file.persist(path)?)
-    });
-    written.map(drop).map_err(|cause| Error::run(path, cause))
+/// A file holds the vectors, and then their hash.
+fn store(path: &Path, vectors: &[u8]) -> Result<(), Error> {
+    Ok(write_shared(path, &[vectors, &xxh3_64(vectors).to_le_bytes()].concat())?)
+}
+
+/// `None` if the file is damaged.
+fn load(path: &Path) -> Result<Option<Vec<f32>>, Error> {
+    let bytes = fs_err::read(path)?;
+    let whole = bytes.split_last_chunk().filter(|(it, hash)| xxh3_64(it).to_le_bytes() == **hash);
+    Ok(whole.map(|(vectors, _)| bytemuck::pod_collect_to_vec(vectors)))
 }

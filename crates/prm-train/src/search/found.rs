@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use prm_data::internal::mean;
-use prm_data::{Answer, Problem, Solution, Verdict};
+use prm_data::internal::{AnswerGroups, mean};
+use prm_data::{Problem, Solution};
 use serde::Serialize;
 
 use super::tree::Tree;
@@ -119,6 +119,9 @@ pub struct Found {
     /// Whether the commonest answer among all the samples is right.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub majority_correct: Option<bool>,
+    /// Whether the answer whose samples' scores have the largest sum is right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weighted_correct: Option<bool>,
 }
 
 impl Found {
@@ -131,13 +134,14 @@ impl Found {
             let text = candidate.steps.join("\n\n");
             candidate.correct = gold.map(|gold| solves(&text, candidate.ending, gold));
         }
-        let majority_correct =
-            gold.map(|_| majority(&all).is_some_and(|it| it.correct == Some(true)));
+        let majority_correct = gold.map(|_| vote(&all, |_| 1.0));
+        let score = |it: &Candidate| it.scores.as_ref().map_or(0.0, |scores| scores.score);
+        let weighted_correct = gold.map(|_| vote(&all, score));
         all.sort_by(|a, b| b.promise(a));
         // A tree's last round always leaves it a candidate.
         let chosen = all.remove(0);
         let tokens = trees.iter().map(|tree| tree.tokens).sum();
-        Self { problem, chosen, tokens, candidates: all, majority_correct }
+        Self { problem, chosen, tokens, candidates: all, majority_correct, weighted_correct }
     }
 
     fn all(&self) -> impl Iterator<Item = &Candidate> + Clone {
@@ -145,17 +149,17 @@ impl Found {
     }
 }
 
-/// A candidate with the answer that was sampled most often, or first among equals.
-fn majority(candidates: &[Candidate]) -> Option<&Candidate> {
-    let answered = candidates.iter().filter_map(|it| Some((Answer::find(&it.text()?)?, it)));
-    let mut votes = Vec::<(Answer, &Candidate, usize)>::new();
-    for (answer, candidate) in answered {
-        match votes.iter_mut().find(|(other, ..)| answer.matches(other) == Verdict::Correct) {
-            Some((.., count)) => *count += candidate.samples,
-            None => votes.push((answer, candidate, candidate.samples)),
+/// Whether the answer with the most weight is right. Among equals, the first wins.
+fn vote(candidates: &[Candidate], weight: fn(&Candidate) -> f64) -> bool {
+    let (mut groups, mut votes) = (AnswerGroups::default(), Vec::<(f64, &Candidate)>::new());
+    for candidate in candidates {
+        if let Some(group) = candidate.text().and_then(|text| groups.add(&text)) {
+            votes.resize(votes.len().max(group + 1), (0.0, candidate));
+            votes[group].0 += candidate.samples as f64 * weight(candidate);
         }
     }
-    votes.into_iter().rev().max_by_key(|&(.., count)| count).map(|(_, candidate, _)| candidate)
+    let winner = votes.into_iter().rev().max_by(|a, b| a.0.total_cmp(&b.0));
+    winner.is_some_and(|(_, candidate)| candidate.correct == Some(true))
 }
 
 /// The results of a search. Rates are percentages, over the problems with a gold answer.
@@ -169,6 +173,8 @@ pub struct Searched {
     pub accuracy: Option<f64>,
     /// How often the commonest answer is.
     pub majority_vote: Option<f64>,
+    /// How often the answer with the largest sum of scores is.
+    pub weighted_vote: Option<f64>,
     /// How often some candidate is.
     pub pass_at_n: Option<f64>,
     /// How often a candidate taken at random is. For best-of-N, that is the policy alone.
@@ -203,6 +209,7 @@ impl Searched {
         Self {
             accuracy: rate(|found| (found.chosen.correct == Some(true)).into()),
             majority_vote: rate(|found| (found.majority_correct == Some(true)).into()),
+            weighted_vote: rate(|found| (found.weighted_correct == Some(true)).into()),
             pass_at_n: rate(|found| found.all().any(|it| it.correct == Some(true)).into()),
             mean_accuracy: rate(|found| {
                 let samples = found.all().map(|it| (it.samples as f64, it.correct == Some(true)));

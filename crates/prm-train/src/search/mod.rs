@@ -16,7 +16,10 @@ use tree::Tree;
 use crate::error::{require, require_count};
 use crate::policy::{Policies, Setup};
 use crate::storage::write_lines;
-use crate::{Error, Event, Observer, Scored, Scorer};
+use crate::{Error, Observer, Scored, Scorer};
+
+/// The rounds that the progress bar expects.
+const USUAL_ROUNDS: usize = 8;
 
 /// How the budget is spent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,10 +103,12 @@ impl Search {
         let (window, out) = (setup.sampling.batch.div_ceil(self.n), setup.out);
         let mut policies = setup.open(&format!("{:?}", self.strategy))?;
         let (mut found, started) = (Vec::new(), Instant::now());
-        observer.during("problems", 0..problems.len(), |observer| {
+        let rounds = if self.strategy == Strategy::BestOfN { 1 } else { USUAL_ROUNDS };
+        let planned = |problems: &[Problem]| problems.len() * self.n * rounds.min(self.rounds);
+        observer.during("rollouts", 0..planned(problems), |observer| {
             for problems in problems.chunks(window) {
-                found.extend(self.grow(problems, &mut policies, judge, observer)?);
-                observer.observe(Event::Advanced(problems.len()));
+                let grow = |it: &mut dyn Observer| self.grow(problems, &mut policies, judge, it);
+                found.extend(observer.part(planned(problems), grow)?);
             }
             Ok::<_, Error>(())
         })?;

@@ -92,6 +92,6 @@ fn neither_a_tag_nor_a_stray_blank_line_ends_a_solution() {
         _ => "</think> 3.".into(),
     };
     let searched = search(Search::new(Strategy::Beam, 2), script, &["p"]);
-    assert_eq!(searched.found[0].chosen.steps, ["<think>", "</think> 3"]);
+    assert_eq!(searched.found[0].chosen.steps, ["3"]);
     assert_eq!(searched.accuracy, Some(100.0));
 }

@@ -9,6 +9,7 @@ pub const MODEL: &str = "model";
 pub const METRICS: &str = "metrics.jsonl";
 pub const SUMMARY: &str = "summary.json";
 pub const VALIDATION: &str = "validation.jsonl";
+pub const VALIDATION_PAIRS: &str = "validation_pairs.jsonl";
 
 /// The model of the run in `folder`, or else `folder` itself.
 pub fn model_folder(folder: &Path) -> Result<PathBuf, Error> {

@@ -1,15 +1,17 @@
-//! What jobs keep on disk: atomic writes, locks, format versions and fingerprints.
+//! What jobs keep on disk: atomic writes, checksums, locks, format versions and fingerprints.
 
 mod atomic;
+mod checksums;
 mod json;
 mod layout;
 
 use std::fs::TryLockError;
 use std::path::Path;
 
-pub use atomic::{is_partial, write_file, write_folder, write_lines};
+pub use atomic::{is_partial, write_file, write_folder, write_lines, write_shared};
+pub use checksums::verify;
 pub use json::{check_version, difference, fingerprint, json_line, read_versioned};
-pub use layout::{METRICS, MODEL, RECIPE, SUMMARY, VALIDATION, model_folder};
+pub use layout::{METRICS, MODEL, RECIPE, SUMMARY, VALIDATION, VALIDATION_PAIRS, model_folder};
 
 use crate::Error;
 

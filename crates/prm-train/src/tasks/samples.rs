@@ -7,13 +7,14 @@ use itertools::Itertools;
 use prm_core::internal::LanguageModel;
 use prm_core::{FusedOps, Sequence};
 use prm_data::internal::mean;
+use prm_data::metrics::{self, Figure};
 use prm_data::{Problem, Solution, Splitter};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::eval::Figures;
+use crate::eval::{Figures, by_name};
 use crate::policy::{Local, Request, Sampling, solves};
 use crate::{Error, Event, Observer, Scored};
 
@@ -128,8 +129,19 @@ impl PolicyValidation<'_> {
                 observer.check_stop()
             })
         })?;
-        let figures = SampleStats::figures(&samples.iter().map(|it| it.stats(None)).collect_vec());
-        Ok((figures, samples.into_iter().map(|sample| sample.solution).collect()))
+        let means = SampleStats::figures(&samples.iter().map(|it| it.stats(None)).collect_vec());
+        let solutions = samples.into_iter().map(|sample| sample.solution).collect_vec();
+        let mut figures = by_name(Self::accuracy(&solutions));
+        figures.extend(means);
+        Ok((figures, solutions))
+    }
+
+    /// The share of graded solutions that are right, which is the accuracy of accepting them all.
+    pub fn accuracy(solutions: &[Solution]) -> Option<Figure> {
+        let graded = solutions.iter().filter(|it| it.correct.is_some()).cloned().collect_vec();
+        let scores = graded.iter().map(|it| Some(vec![1.0; it.steps.len()])).collect_vec();
+        let report = metrics::outcome(&graded, &scores, &Default::default()).ok()?;
+        report.figures.into_iter().find(|figure| figure.name == "accuracy")
     }
 }
 

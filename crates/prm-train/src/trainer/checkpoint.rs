@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::optimizer::Moments;
 use crate::Error;
-use crate::storage::{json_line, read_versioned, write_folder};
+use crate::storage::{json_line, read_versioned, verify, write_folder};
 
 const VERSION: u32 = 1;
 const STATE: &str = "state.json";
@@ -99,11 +99,13 @@ impl Checkpoints {
         let damaged = |error: Error| match error {
             Error::Newer(_) => error,
             _ => Error::Unusable(format!(
-                "{error}\n  delete {} to resume from an earlier point",
+                "{}\n  delete {} to resume from an earlier point",
+                error.to_string().lines().next().unwrap_or_default(),
                 folder.display()
             )),
         };
         let file: StateFile<_> = read_versioned(&folder.join(STATE), VERSION).map_err(damaged)?;
+        verify(&folder).map_err(damaged)?;
         let [values, first, second] = TENSORS.map(|name| {
             read_tensors(&folder.join(name), like).map_err(|error| damaged(error.into()))
         });

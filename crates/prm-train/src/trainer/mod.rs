@@ -125,8 +125,8 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
         }
         let (last, every) = (self.last_update(), self.recipe.training.checkpoint_every);
 
-        observer.during("training", self.state.update..last, |observer| {
-            let mut saved = self.state.update;
+        let mut saved = self.state.update;
+        let trained = observer.during("training", saved..last, |observer| {
             while self.state.update < last {
                 let advanced = self.advance(log.as_mut(), observer);
                 let update = self.state.update;
@@ -142,9 +142,11 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
                 advanced?;
             }
             Ok::<_, Error>(())
-        })?;
-        self.state.warn_of_long_examples();
-        Ok(())
+        });
+        if let (Err(Error::NotFinite { .. }), 1..) = (&trained, saved) {
+            tracing::info!("the last good checkpoint, of update {saved}, is kept");
+        }
+        trained.map(|()| self.state.warn_of_long_examples())
     }
 
     /// Makes the next update and logs it. One whose examples are all too long is passed over.

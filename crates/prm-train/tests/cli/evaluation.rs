@@ -99,8 +99,9 @@ fn a_report_compares_runs_and_keeps_text_as_text() {
     assert!(
         page.contains(&format!("<td>{:.1} <small>[", summary["after"]["auc"].as_f64().unwrap()))
     );
-    assert_eq!(page.matches("<svg").count(), 4);
-    scratch.fails("report nowhere --out report.html", 1, &["not a finished run"]);
+    assert_eq!(page.matches("<svg").count(), page.matches("class=\"legend\"").count());
+    assert!(page.contains("missed: this step is bad") || page.contains("false alarm"));
+    scratch.fails("report nowhere --out report.html", 1, &["no such folder"]);
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod parity;
 mod policies;
 mod released;
 mod remote;
+mod report;
 #[cfg(unix)]
 mod resume;
 mod scoring;

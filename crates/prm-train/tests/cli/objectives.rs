@@ -141,7 +141,7 @@ fn each_objective_reads_the_right_steps_and_labels() {
     let (last, mean) = (cost(r[3], 0.0), (r[0] + r[1] + r[2]) / 3.0);
     let all_good = cost(r[0], 1.0) + cost(r[1], 1.0) + cost(r[2], 1.0);
 
-    let prism = "Prism --set objective.curriculum=None --set objective.look_ahead=None";
+    let prism = "Prism --set objective.curriculum=None --set objective.look_ahead=None --set objective.anchor=0";
     for (index, (objective, expected)) in [
         ("Steps".into(), (cost(r[0], 1.0) + cost(r[2], 0.7) + last) / 3.0),
         (
@@ -154,6 +154,10 @@ fn each_objective_reads_the_right_steps_and_labels() {
         ("Lca --set objective.pooling=Embedding".into(), (cost(mean, 1.0) + last) / 2.0),
         ("Crm".into(), (all_good + 2.0 * last) / 2.0),
         (prism.into(), cost(r[0] - r[3], 1.0)),
+        (
+            format!("{prism} --set objective.on_probabilities=true"),
+            cost(good(r[0]) - good(r[3]), 1.0),
+        ),
         (format!("{prism} --set objective.contrastive=false"), (cost(r[0], 1.0) + last) / 2.0),
         (
             format!("{prism} --set objective.anchor=2"),

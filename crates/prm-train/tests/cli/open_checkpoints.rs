@@ -88,6 +88,8 @@ fn an_export_has_the_trained_adapters_scores_with_or_without_our_files() {
         let name = bytes.windows(12).position(|text| text == b"score.weight").unwrap();
         bytes[name] = b'x';
         scratch.write(file, bytes);
+        scratch.fails(&format!("score --model {model} --input {ROWS}"), 1, &["is damaged"]);
+        std::fs::remove_file(scratch.path(file).with_file_name("checksums.json")).unwrap();
         scratch.fails(
             &format!("score --model {model} --input {ROWS}"),
             1,

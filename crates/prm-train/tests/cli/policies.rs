@@ -96,7 +96,7 @@ fn one_recipe_trains_a_student_labels_with_it_and_its_outputs_work_everywhere() 
     let scratch = Scratch::new();
     scratch.write("pum.ron", STAGED);
     let train = "train --recipe pum.ron --out run --json";
-    scratch.run(&format!("{train} --max-updates 1"));
+    assert!(!scratch.run(&format!("{train} --max-updates 1")).1.contains("already ended"));
     let rollouts = scratch.read("run/stages/gains.jsonl.rollouts");
     let summary = scratch.json(&format!("{train} --resume")).remove(0);
     assert!(summary["updates"] == 3 && summary["after"]["accuracy"].is_number());
@@ -353,4 +353,14 @@ fn a_label_stage_leaves_out_excluded_problems_and_may_rename_a_student() {
         (scratch.rows("run/stages/gains.jsonl"), scratch.rows("benchmark.jsonl"));
     assert!(gains[0]["cuts"][0]["students"]["pupil"].is_object());
     assert!(gains.iter().all(|gain| benchmark.iter().all(|row| row["problem"] != gain["problem"])));
+}
+
+#[test]
+fn a_labeller_that_writes_nothing_says_why() {
+    let scratch = Scratch::new();
+    scratch.write_rows("rows.jsonl", &[json!({"problem": "p", "answer": "987654321"})]);
+    let flags =
+        "--data rows.jsonl --policy fixtures/chat --max-new-tokens 2 --confidence-rollouts 2";
+    let (stdout, stderr) = scratch.run(&format!("label scan {flags}"));
+    assert!(stdout.is_empty() && stderr.contains("--min-confidence"), "{stderr}");
 }

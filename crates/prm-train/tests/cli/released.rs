@@ -70,10 +70,13 @@ fn recipes() -> Vec<(&'static str, String)> {
 }
 
 #[test]
-fn its_recipes_mean_what_todays_do_and_run() {
+fn its_recipes_run() {
     for (name, flags) in recipes() {
         let (scratch, file) = (Scratch::new(), format!("stored/1/recipes/{name}.ron"));
-        assert_eq!(Recipe::load(&fixture(&file)).unwrap(), Recipe::load(Path::new(name)).unwrap());
+        let is_same =
+            Recipe::load(&fixture(&file)).unwrap() == Recipe::load(Path::new(name)).unwrap();
+        // These two were tuned again for the generator that gives nothing away.
+        assert_eq!(is_same, !["lca", "prism"].contains(&name), "{name}");
 
         // Students that have had two updates give no pairs.
         scratch.write("pairs.jsonl", r#"{"problem": "1", "chosen": ["2"], "rejected": ["3"]}"#);

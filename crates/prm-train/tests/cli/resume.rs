@@ -124,7 +124,7 @@ fn a_resume_with_another_recipe_other_data_or_a_cut_checkpoint_is_refused() {
     assert_eq!(scratch.read("run/recipe.ron"), recipe);
     let file = "run/checkpoints/update-00000004/first_moments.safetensors";
     scratch.write(file, &scratch.read(file)[..999]);
-    scratch.fails(resume, 1, &["cut short", "delete", "update-00000004"]);
+    scratch.fails(resume, 1, &["damaged", "delete", "update-00000004"]);
 
     std::fs::remove_dir_all(scratch.path("run/checkpoints/update-00000004")).unwrap();
     scratch.run(resume);

@@ -295,7 +295,11 @@ fn every_route_holds_to_the_limits_on_depth_and_steps() {
             json!({"input": format!("p\n{}", "a<extra_0>".repeat(10_001))}),
             "10000 steps",
         ),
-        ("/v1/score", json!({"solutions": [{"problem": "p", "solution": steps}]}), "10000 steps"),
+        (
+            "/v1/score",
+            json!({"solutions": [{"problem": "p", "solution": steps}]}),
+            "limit of 10000",
+        ),
         ("/pooling", json!({"messages": picture}), "image_url"),
     ] {
         let reply = served.send(&format!("POST {path}"), "", &body.to_string());

@@ -1,7 +1,7 @@
 //! What each released format version wrote must go on opening. These fixtures are never remade: a
 //! new version gets a folder of its own beside `stored/1`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::scratch::{Scratch, assert_close, numbers};
 
@@ -57,7 +57,12 @@ fn a_label_file_is_read_and_its_rollouts_are_not_drawn_again() {
         "label gain --data old/solutions.jsonl --policy old/policy --rollouts 4 --max-new-tokens 30 \
         --out old/gains.jsonl --resume",
     );
-    assert_eq!(scratch.rows("old/gains.jsonl"), labels);
+    // Version 1 counted a whole solution as several rollouts.
+    let rolled_out = |mut rows: Vec<Value>| {
+        rows.iter_mut().for_each(|row| _ = row["cuts"].as_array_mut().unwrap().pop());
+        rows
+    };
+    assert_eq!(rolled_out(scratch.rows("old/gains.jsonl")), rolled_out(labels));
     assert_eq!(scratch.read("old/gains.jsonl.rollouts"), rollouts);
 }
 

@@ -165,3 +165,8 @@ fn every_familys_thinking_is_left_out() {
         assert_eq!(grade(&format!(r"{open}\boxed{{1}}?"), "1"), Undecided);
     }
 }
+
+#[test]
+fn a_unit_with_another_power_is_not_rescued_as_algebra() {
+    assert_ne!(grade(r"\boxed{7\;m^{0}}", r"7\;m^{2}"), Correct);
+}

@@ -23,7 +23,13 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 use prm_core::ModelError;
+use prm_core::internal::ExitWhenFull;
 use prm_train::Error;
+
+#[global_allocator]
+static ALLOCATOR: ExitWhenFull = ExitWhenFull(
+    "use a smaller model, --dtype int8, or fewer tokens at once; `prm train --dry-run` estimates a run's memory",
+);
 
 macro_rules! version {
     ($backends:literal) => {

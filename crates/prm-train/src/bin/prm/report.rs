@@ -6,7 +6,7 @@ use std::path::PathBuf;
 /// Near the top of every report.
 const TITLE: &str = "<title>prm report</title>";
 
-/// Compare finished runs in one HTML file: figures, curves and the worst mistakes
+/// Compare runs in one HTML file: figures, paired differences, curves and the worst mistakes
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  prm report runs/lca runs/prism --out report.html")]
 pub struct Args {
@@ -29,7 +29,7 @@ impl Args {
                 self.out.display()
             );
         }
-        fs_err::write(&self.out, prm_train::report(&self.runs)?)?;
+        prm_train::write_file(&self.out, prm_train::report(&self.runs)?.as_bytes())?;
         tracing::info!("the report is in {}", self.out.display());
         Ok(())
     }

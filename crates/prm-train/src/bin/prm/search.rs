@@ -116,6 +116,7 @@ fn summary(searched: &Searched) -> String {
     let rates = [
         ("accuracy", searched.accuracy),
         ("majority vote", searched.majority_vote),
+        ("weighted vote", searched.weighted_vote),
         ("any candidate", searched.pass_at_n),
         ("a random candidate", searched.mean_accuracy),
     ];

@@ -37,7 +37,10 @@ fn check_credit(settings: &Grpo, scorer: &Scorer) {
     // A model that does not name its objective is known by PUM's aggregation.
     let is_last = scorer.settings().aggregate == Aggregate::Last;
     let is_pum = scorer.objective.as_ref().map_or(is_last, |name| name == "Pum");
-    if settings.credit == Credit::Utility && settings.step_weight > 0.0 && !is_pum {
+    if matches!(settings.credit, Credit::Utility | Credit::RawUtility)
+        && settings.step_weight > 0.0
+        && !is_pum
+    {
         tracing::warn!(
             "objective.credit is Utility, which is for a reward model trained by PUM, and this one \
              was not; set objective.credit to Min or Sum"

@@ -82,7 +82,8 @@ mod tests {
             [sample(true, &[2, 1]), sample(false, &[2]), sample(true, &[1]), sample(false, &[1])];
         let scores =
             [scored(&[2.5, 4.0]), Err(Unscored::NotFinite), scored(&[0.0]), scored(&[2.0])];
-        let settings = Grpo { outcome_weight: 2.0, step_weight: 0.5, ..Grpo::default() };
+        let credit = prm_data::credit::Credit::RawUtility;
+        let settings = Grpo { outcome_weight: 2.0, step_weight: 0.5, credit, ..Grpo::default() };
         assert_eq!(
             advantages(&settings, &group, &scores),
             [vec![3.0, 3.0, 2.25], vec![-3.0, -3.0], vec![1.0], vec![-2.0]]

@@ -36,20 +36,23 @@ impl EncodedBatch<'_> {
 impl<'a> DataLoader<'a> {
     pub fn encode(&self, indices: &[usize]) -> Result<EncodedBatch<'a>, Error> {
         let (examples, tokenizer) = (self.examples, &*self.tokenizer);
-        let all: Result<Vec<_>, _> =
-            indices.par_iter().map(|&index| examples[index].encode(tokenizer)).collect();
+        let (may_shorten, limit) = (self.plan.may_shorten(), self.max_tokens);
+        let within_limit = |example: &Example| {
+            // Each step has a token at least, so this one need not be tokenised.
+            if example.shared_steps().len() > limit && !may_shorten {
+                return Ok((None, false));
+            }
+            let sequences = example.encode(tokenizer).map_err(Unscored::from)?;
+            if sequences.iter().all(|sequence| sequence.ids().len() <= limit) {
+                return Ok((Some(sequences), true));
+            }
+            let cut = sequences.into_iter().map(|whole| whole.whole_steps_within(limit));
+            Ok::<_, Error>((cut.collect::<Option<_>>().filter(|_| may_shorten), false))
+        };
+        let all = indices.par_iter().map(|&index| within_limit(&examples[index]));
 
         let mut batch = EncodedBatch::default();
-        for (&index, sequences) in indices.iter().zip(all.map_err(Unscored::from)?) {
-            let fits = sequences.iter().all(|sequence| sequence.ids().len() <= self.max_tokens);
-            let sequences = match (fits, self.plan.may_shorten()) {
-                (true, _) => Some(sequences),
-                (false, true) => sequences
-                    .into_iter()
-                    .map(|whole| whole.whole_steps_within(self.max_tokens))
-                    .collect(),
-                (false, false) => None,
-            };
+        for (&index, (sequences, fits)) in indices.iter().zip(all.collect::<Result<Vec<_>, _>>()?) {
             let encoded =
                 sequences.map(|sequences| Encoded { example: &examples[index], sequences });
             match encoded.filter(|encoded| self.plan.count(encoded) > 0) {

@@ -81,6 +81,9 @@ impl<B: TrainingOps> RewardTask<'_, B> {
             stage + 1,
             chosen.len()
         );
+        if self.objective.replays() {
+            chosen.extend(state.curriculum.last().into_iter().flatten());
+        }
         if chosen.is_empty() {
             let cause =
                 "the model has every example wrong, so the curriculum has none to start with";

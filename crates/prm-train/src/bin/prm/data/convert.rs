@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{anyhow, ensure};
-use prm_data::pairs::{GainSettings, LookAhead, from_gains, look_ahead, same_prefix};
-use prm_data::{Dataset, Grading, Record, Solution};
+use prm_data::internal::{look_ahead_pairs, sibling_pairs};
+use prm_data::pairs::{GainSettings, LookAhead, from_gains};
+use prm_data::{Dataset, Grading, Pair, Record, Solution};
 use prm_train::{locate_data, warn_of};
 
 use crate::flags::{DataFlags, refuse_if};
@@ -63,11 +64,11 @@ impl Args {
     fn pairs(&self, out: &mut Stdout) -> anyhow::Result<()> {
         let mut data = Dataset::default();
         warn_of(&self.path, &data.read(&locate_data(&self.path)?, &self.reading.options()?)?);
-        let mut pairs = data.pairs;
-        pairs.extend(same_prefix(&data.solutions));
-        if self.look_ahead {
-            pairs.extend(look_ahead(&data.solutions, &LookAhead::default(), self.seed));
-        }
+        let mut of_gains = Vec::new();
+        let early = self
+            .look_ahead
+            .then(|| look_ahead_pairs(&data.solutions, &LookAhead::default(), self.seed));
+        let of_labels = sibling_pairs(&data.solutions, None).chain(early.into_iter().flatten());
         if !data.gains.is_empty() {
             // There is no tokenizer here, so characters stand for tokens.
             let length = |solution: &Solution, steps: usize| {
@@ -82,15 +83,18 @@ impl Args {
             for student in &built.students_left_out {
                 tracing::warn!("the student {student} is left out, since its gains never vary");
             }
-            pairs.extend(built.vertical.into_iter().chain(built.horizontal));
+            of_gains = [built.vertical, built.horizontal].concat();
         }
+        // One at a time, since together they may be far larger than the data.
+        let mut pairs =
+            data.pairs.into_iter().chain(of_labels.map(Pair::from)).chain(of_gains).peekable();
         ensure!(
-            !pairs.is_empty(),
+            pairs.peek().is_some(),
             "{}: no good and bad step follow the same prefix, so there are no pairs\n  \
              pairs need step labels; with those, try --look-ahead, or --siblings for PRM800K",
             self.path.display()
         );
-        Ok(pairs.iter().try_for_each(|pair| json_line(out, pair))?)
+        Ok(pairs.try_for_each(|pair| json_line(out, &pair))?)
     }
 
     fn trl(&self, out: &mut Stdout) -> anyhow::Result<()> {

@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use prm_data::Split;
+use prm_data::{Part, Task, TaskKind};
 use prm_train::Recipe;
 
 use crate::flags::refuse_if;
 use crate::output::{json_line, with_stdout};
 
-/// Print solutions to the built-in arithmetic task, with their outcomes and step labels
+/// Print solutions to a generated task, with their outcomes and step labels
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  prm data generate --count 1000 --seed 1 --split test --set max_steps=10"
+    after_help = "Example:\n  prm data generate --task variables --count 1000 --split test --set max_steps=8"
 )]
 pub struct Args {
     /// How many solutions
@@ -20,9 +20,12 @@ pub struct Args {
     /// Seeds the draw
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// train or test; whatever the seeds, the two share no problem
+    /// arithmetic (the default), variables, or arithmetic-v1 for the generator of stored runs
+    #[arg(long, value_name = "NAME", conflicts_with = "recipe")]
+    task: Option<TaskKind>,
+    /// train, dev or test; whatever the seeds, no two share a problem
     #[arg(long, default_value = "train")]
-    split: Split,
+    split: Part,
     /// Take the task's settings from this recipe
     #[arg(long)]
     recipe: Option<PathBuf>,
@@ -36,12 +39,13 @@ impl Args {
         let mut recipe = self.recipe.as_deref().map(Recipe::load).transpose()?.unwrap_or_default();
         let is_idle = self.recipe.is_some() && recipe.data.task.is_none();
         refuse_if(is_idle, "the --recipe has no data.task of its own")?;
+        recipe.data.task = self.task.map(Task::of).or(recipe.data.task);
         self.set
             .iter()
             .try_for_each(|assignment| recipe.set(&format!("data.task.{assignment}")))?;
         let task = recipe.data.task.unwrap_or_default();
         task.validate()?;
-        let mut solutions = task.solutions(self.split, self.seed).take(self.count);
+        let mut solutions = task.solutions_in(self.split, self.seed).take(self.count);
         with_stdout(|out| Ok(solutions.try_for_each(|solution| json_line(out, &solution))?))
     }
 }

@@ -44,16 +44,20 @@ pub fn results(out: &mut Stdout, run: &RunRecord, folder: &Path) -> anyhow::Resu
 
     let figures =
         summary.after.iter().filter(|(_, value)| !value.is_object()).map(|(name, after)| {
+            let intervals = summary.after.get("intervals").unwrap_or(&Value::Null);
+            let interval = serde_json::from_value(intervals[name].clone()).ok();
             let before = summary.before.get(name).and_then(Value::as_f64);
-            vec![name.clone(), output::rate(before, None), output::rate(after.as_f64(), None)]
+            let own =
+                [name.clone(), output::rate(before, None), output::rate(after.as_f64(), interval)];
+            let others = summary.baselines.values().map(|it| output::rate(it[name].as_f64(), None));
+            own.into_iter().chain(others).collect()
         });
     if summary.after.is_empty() {
         writeln!(out, "no validation figures: no labelled problems were held out")?;
     } else {
-        output::table(
-            out,
-            [["held out", "before", "after"].map(String::from).into()].into_iter().chain(figures),
-        )?;
+        let header = ["held out", "before", "after [95% interval]"].map(String::from).into_iter();
+        let header = header.chain(summary.baselines.keys().cloned()).collect();
+        output::table(out, [header].into_iter().chain(figures))?;
     }
     writeln!(out)?;
     if let Some(threshold) = &summary.threshold {

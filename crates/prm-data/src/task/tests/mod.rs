@@ -1,8 +1,11 @@
+mod variables;
+
 use std::collections::HashSet;
 
 use itertools::{Itertools, iproduct};
 
 use super::*;
+use crate::held_out;
 
 fn sample(task: &Task, count: usize) -> Vec<Solution> {
     task.solutions(Split::Train, 1).take(count).collect()
@@ -79,23 +82,24 @@ fn errors_and_luck_come_at_their_rates() {
 #[test]
 fn length_operators_and_values_do_not_tell_right_from_wrong() {
     let features = |solution: &Solution| {
-        let results = solution.steps.iter().map(|step| step.rsplit(' ').next().unwrap());
+        let results = solution.steps.iter().map(|step| step.rsplit([' ', '=']).next().unwrap());
         let results: Vec<i64> = results.map(|result| result.parse().unwrap()).collect();
         let (low, high) = results.iter().copied().minmax().into_option().unwrap();
         let count = |operator| solution.problem.matches(operator).count() as i64;
         let repeats = results.iter().tuple_windows().filter(|(a, b)| a == b).count() as i64;
         let (length, last) = (results.len() as i64, results[results.len() - 1]);
-        [length, count('+'), count('*'), low, high, high - low, last, repeats]
+        let leap = results.iter().tuple_windows().map(|(a, b)| (a - b).abs()).max().unwrap_or(0);
+        let (text, pluses) =
+            (solution.steps.concat(), solution.steps.concat().matches('+').count());
+        let (size, pluses) = (text.len() as i64, pluses as i64);
+        [length, count('+'), count('*'), low, high, high - low, last, repeats, leap, size, pluses]
     };
-    // With small operands, a wrong result may lie further off than any right one, so the extreme
-    // values are free of clues only where operands are as large as values.
     let unbounded = Task { max_operand: 12, ..Task::default() };
-    let (all, but_extremes) = (&[0, 1, 2, 3, 4, 5, 6, 7][..], &[0, 1, 2, 6, 7][..]);
-    for (task, checked) in [(unbounded, all), (hard(), all), (Task::default(), but_extremes)] {
+    for task in [unbounded, hard(), Task::default(), Task::of(TaskKind::Variables)] {
         let (right, wrong): (Vec<_>, Vec<_>) =
-            sample(&task, 12_000).into_iter().partition(|s| s.correct == Some(true));
+            sample(&task, 20_000).into_iter().partition(|s| s.correct == Some(true));
         let [right, wrong] = [right, wrong].map(|side| side.iter().map(features).collect_vec());
-        for &feature in checked {
+        for feature in 0..right[0].len() {
             let [a, b] = [&right, &wrong].map(|side| side.iter().map(|f| f[feature]).counts());
             let lead: i64 =
                 iproduct!(&a, &b).map(|((x, m), (y, n))| (x - y).signum() * (m * n) as i64).sum();
@@ -106,14 +110,15 @@ fn length_operators_and_values_do_not_tell_right_from_wrong() {
 }
 
 #[test]
-fn no_problem_is_in_both_splits_whatever_the_seed() {
+fn no_problem_is_in_two_splits_whatever_the_seed() {
     let task = Task { max_steps: 2, max_value: 6, ..Task::default() };
     let problems = |split, seed| -> HashSet<_> {
-        task.solutions(split, seed).take(4_000).map(|solution| solution.problem).collect()
+        task.solutions_in(split, seed).take(4_000).map(|solution| solution.problem).collect()
     };
-    let (train, test) = (problems(Split::Train, 1), problems(Split::Test, 2));
-    assert!(train.is_disjoint(&test));
-    assert!((6..14).contains(&(100 * test.len() / (train.len() + test.len()))));
+    let [train, dev, test] =
+        [(Part::Train, 1), (Part::Dev, 2), (Part::Test, 3)].map(|it| problems(it.0, it.1));
+    assert!(train.is_disjoint(&test) && train.is_disjoint(&dev) && dev.is_disjoint(&test));
+    assert!([dev, test].iter().all(|held| (8..18).contains(&(100 * held.len() / train.len()))));
     assert!(
         train.iter().any(|problem| held_out(problem, 0.05, 0)),
         "nothing is left to validate on"
@@ -151,6 +156,9 @@ fn a_bad_setting_is_named() {
         (r#"{"error_rate": 50}"#, "error_rate"),
         (r#"{"max_errors": 0}"#, "max_errors"),
         (r#"{"lucky_rate": -1}"#, "lucky_rate"),
+        (r#"{"habit_rate": 0.5}"#, "habit_rate"),
+        (r#"{"kind": "Variables", "max_steps": 21}"#, "max_steps"),
+        (r#"{"kind": "Variables", "min_steps": 2}"#, "min_steps"),
         (r#"{"lucky_rate": 0.5, "min_steps": 1}"#, "min_steps"),
         (r#"{"solutions_per_problem": 0}"#, "solutions_per_problem"),
     ] {
@@ -158,5 +166,6 @@ fn a_bad_setting_is_named() {
         assert!(matches!(error, TaskError::Setting { setting, .. } if setting == name), "{error}");
     }
     assert_eq!("test".parse(), Ok(Split::Test));
-    assert_eq!("dev".parse::<Split>(), Err(TaskError::UnknownSplit("dev".into())));
+    assert_eq!("Dev".parse(), Ok(Part::Dev));
+    assert_eq!("val".parse::<Part>(), Err(TaskError::UnknownSplit("val".into())));
 }

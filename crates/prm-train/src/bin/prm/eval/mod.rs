@@ -1,16 +1,18 @@
 //! `prm eval`.
 
+mod show;
+
 use std::io::Write;
 use std::path::PathBuf;
 
 use prm_core::Threshold;
-use prm_data::metrics::{Goal, Report, Settings, read_scores};
+use prm_data::metrics::{Goal, Settings, read_scores};
 use prm_train::Scorer;
 use prm_train::eval::{Benchmark, Kind};
 use serde_json::json;
 
 use crate::flags::{DataFlags, ScorerFlags, refuse_if};
-use crate::output::{self, Stdout, with_stdout};
+use crate::output::{self, with_stdout};
 use crate::terminal::Progress;
 
 /// Measure a model, or its scores, on labelled data
@@ -38,7 +40,7 @@ pub struct Args {
     /// Seeds the intervals, and the subsets of best-of-n
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Print one JSON object
+    /// Print every figure, as one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -50,7 +52,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let sets_threshold = self.calibrate || self.scoring.verdict.threshold.is_some();
-        let only_ranks = matches!(self.kind, Kind::Pairs | Kind::BestOfN);
+        let only_ranks = self.kind == Kind::Pairs;
         refuse_if(sets_threshold && only_ranks, "these figures use no threshold")?;
         let options = match &self.model {
             Some(model) => self.reading.options_for(model)?,
@@ -79,6 +81,7 @@ impl Args {
         }
         (settings.threshold, settings.seed) = (threshold.value, self.seed);
         let report = benchmark.report(self.kind, &scores, &settings)?;
+        let baselines = benchmark.baselines(self.kind, self.seed)?;
 
         let flattered = !only_ranks && benchmark.chose(&threshold);
         if flattered {
@@ -88,7 +91,7 @@ impl Args {
         }
         with_stdout(|out| {
             if !self.json {
-                show(out, &report)?;
+                show::report(out, self.kind, &report, &baselines)?;
                 return Ok(writeln!(
                     out,
                     "\naggregate {}; threshold {:.3}: {}",
@@ -96,6 +99,7 @@ impl Args {
                 )?);
             }
             let mut object = json!(report);
+            object["baselines"] = baselines.iter().map(|(name, it)| (*name, json!(it))).collect();
             object["aggregate"] = json!(settings.aggregate);
             object["threshold"] = json!(threshold.value);
             object["threshold_method"] = json!(threshold.method);
@@ -103,26 +107,4 @@ impl Args {
             Ok(output::json_line(out, &object)?)
         })
     }
-}
-
-/// The figures with their 95% intervals and the counts, then each subset's first figures.
-fn show(out: &mut Stdout, report: &Report) -> std::io::Result<()> {
-    let figures = report
-        .figures
-        .iter()
-        .map(|figure| vec![figure.name.clone(), output::rate(figure.value, figure.interval)]);
-    let counts =
-        report.counts.iter().map(|(name, count)| vec![name.to_string(), count.to_string()]);
-    output::table(out, figures.chain(counts))?;
-    if report.subsets.is_empty() {
-        return Ok(());
-    }
-    let names = report.figures.iter().take(3).map(|figure| figure.name.as_str());
-    let header = ["subset"].into_iter().chain(names.clone()).map(String::from).collect();
-    let rows = report.subsets.iter().map(|(subset, report)| {
-        let figures = names.clone().map(|name| output::rate(report.figure(name), None));
-        [output::printable(subset)].into_iter().chain(figures).collect()
-    });
-    writeln!(out)?;
-    output::table(out, [header].into_iter().chain(rows))
 }

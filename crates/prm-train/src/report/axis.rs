@@ -1,0 +1,37 @@
+//! The range and the labels of a chart's axis.
+
+use std::ops::Range;
+
+/// Values are drawn in a unit that makes them about 1, since ticks cannot be found in a tiny range.
+pub struct Axis {
+    pub range: Range<f64>,
+    exponent: i32,
+    /// Whether it counts things, so that only whole numbers are labelled.
+    is_count: bool,
+}
+
+impl Axis {
+    /// One that shows all the values, and 0.
+    pub fn around(values: impl Iterator<Item = f64> + Clone) -> Self {
+        let (low, high) = values.clone().fold((0f64, 0f64), |(a, b), it| (a.min(it), b.max(it)));
+        let high = if low == high { 1.0 } else { high };
+        let exponent = (high - low).log10().floor() as i32;
+        let is_count = values.into_iter().all(|value| value.fract() == 0.0);
+        let axis = Self { range: low..high, exponent, is_count };
+        Self { range: axis.place(low) * 1.02..axis.place(high) * 1.02, ..axis }
+    }
+
+    pub fn place(&self, value: f64) -> f64 {
+        value / 10f64.powi(self.exponent)
+    }
+
+    pub fn label(&self, place: f64) -> String {
+        let place = (place * 100.0).round() / 100.0 + 0.0;
+        let value = (place * 10f64.powi(self.exponent)) as f32;
+        match self.exponent {
+            _ if self.is_count && value.fract() != 0.0 => String::new(),
+            ..-3 | 6.. if value != 0.0 => format!("{value:e}"),
+            _ => value.to_string(),
+        }
+    }
+}

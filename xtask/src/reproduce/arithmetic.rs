@@ -1,0 +1,136 @@
+//! The outcome methods, the labellers, and what harms PRISM, on the arithmetic task.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::lab::{Lab, SEEDS, pick, table};
+
+/// Every reward model starts from one small language model, and gets the same budget.
+const FROM_BASE: &str = "lca.ron --backbone base-0 --set data.generated=25600 \
+    --set training.updates=800 --set training.eval_every=None";
+const HARD: &str = "min_steps=6 max_steps=10 max_errors=3 lucky_rate=0.2";
+
+pub const OUTCOME_METHODS: [(&str, &str); 11] = [
+    ("SWS", "objective.pooling=Sws"),
+    ("Max", "objective.pooling=Max"),
+    ("Mean", "objective.pooling=Mean"),
+    ("Noisy-OR", "objective.pooling=NoisyOr"),
+    ("Log-sum-exp", "objective.pooling=LogSumExp"),
+    ("Instance", "objective.pooling=Instance"),
+    ("Embedding", "objective.pooling=Embedding"),
+    ("Attention", "objective.pooling=Attention"),
+    ("Conjunctive", "objective.pooling=Conjunctive"),
+    ("Outcome model", "objective=Outcome"),
+    ("Uniform credit", "objective=UniformCredit"),
+];
+
+/// PRISM with none of our changes.
+pub const PLAIN_PRISM: &str = "objective=Prism --set objective.anchor=0 --set objective.replay=false \
+    --set objective.drop_negative_margins=true --set objective.look_ahead_ratio=None";
+
+fn set(prefix: &str, settings: &str) -> String {
+    settings.split_whitespace().map(|it| format!(" --set {prefix}{it}")).collect()
+}
+
+fn prepare(lab: &Lab) -> Result<()> {
+    lab.train("base", 0, "student.ron")?;
+    let generate = "data generate --seed 7 --split test --count 1000";
+    lab.save("easy.jsonl", generate)?;
+    lab.save("hard.jsonl", &format!("{generate} {}", set("", HARD)))
+}
+
+fn first_errors(lab: &Lab, run: &str, seed: u64, [setting, test]: [&str; 2]) -> Result<Vec<f64>> {
+    let task = if test == "hard" { set("data.task.", HARD) } else { String::new() };
+    lab.compare(run, seed, &format!("{FROM_BASE} {task} --set {setting}"))?;
+    lab.eval(&format!("{run}-{seed}"), ["first-error", test], &["f1"])
+}
+
+pub fn outcomes(lab: &Lab) -> Result<()> {
+    prepare(lab)?;
+    let with_mlp = |pooling| {
+        format!("objective.pooling={pooling} --set model.head={{\"Mlp\":{{\"width\":64}}}}")
+    };
+    let (instance, embedding) = (with_mlp("Instance"), with_mlp("Embedding"));
+    let more = [
+        ("Instance, MLP head", &*instance),
+        ("Embedding, MLP head", &*embedding),
+        ("Step labels", "objective=Steps"),
+    ];
+    let rows = [&OUTCOME_METHODS[..], &more].concat();
+    table(&["Method", "First-error F1", "Outcome AUC"], &rows, &SEEDS, |name, setting, seed| {
+        let f1 = first_errors(lab, name, seed, [setting, "easy"])?;
+        Ok([f1, lab.eval(&format!("{name}-{seed}"), ["outcome", "easy"], &["auc"])?].concat())
+    })
+}
+
+pub fn alpha(lab: &Lab) -> Result<()> {
+    prepare(lab)?;
+    let rows = ["0.05", "0.2", "1"].map(|alpha| (alpha, format!("objective.alpha={alpha}")));
+    table(&["`alpha`", "F1, easy", "F1, hard"], &rows, &SEEDS, |name, setting, seed| {
+        let on = |test| first_errors(lab, &format!("alpha-{name}-{test}"), seed, [setting, test]);
+        Ok([on("easy")?, on("hard")?].concat())
+    })
+}
+
+pub fn labellers(lab: &Lab) -> Result<()> {
+    prepare(lab)?;
+    let student = "--set data.task.error_rate=0.2 --set data.generated=6400 --set optimizer.learning_rate=0.001";
+    lab.train("completer", 200, &format!("student.ron --backbone base-0 {student}"))?;
+    lab.problems("train.jsonl", "--count 2000")?;
+    let methods = [
+        ("LCA on outcomes", ("outcome --samples 8", "Lca")),
+        ("Math-Shepherd hard", ("monte-carlo --samples 8", "Steps")),
+        ("Math-Shepherd soft", ("monte-carlo --samples 8 --soft", "Steps")),
+        ("OmegaPRM", ("omega --searches 4", "Steps")),
+        ("SCAN", ("scan --confidence-rollouts 32", "Steps")),
+    ];
+    let columns = ["Labels", "Solutions, thousands", "Tokens, millions", "First-error F1"];
+    table(&columns, &methods, &[0], |name, (labeller, objective), _| {
+        let flags = "--data train.jsonl --policy completer-200 --temperature 1 --max-new-tokens 64";
+        let line = format!("label {labeller} {flags} --batch 256 --out {name}.jsonl --resume");
+        let spent = pick(&lab.json(name, &line)?, &["records", "tokens"])?;
+        let setting = format!("objective={objective} --data {name}.jsonl");
+        Ok([vec![spent[0] / 1e3, spent[1] / 1e6], first_errors(lab, name, 0, [&setting, "easy"])?]
+            .concat())
+    })
+}
+
+/// On long chains with few bad steps, from the first generator, which 300 updates nearly master.
+pub fn prism_causes(lab: &Lab) -> Result<()> {
+    prepare(lab)?;
+    let task = "kind=ArithmeticV1 min_steps=6 max_steps=10 error_rate=0.3 solutions_per_problem=4";
+    let warm_up = format!(
+        "{FROM_BASE} {} --set data.generated=8000 --set training.group_size=2 \
+         --set objective=Steps --set training.updates=300",
+        set("data.task.", task)
+    );
+    SEEDS.par_iter().try_for_each(|&seed| lab.train("warm-up", seed, &warm_up).map(drop))?;
+
+    let changes = [
+        ("Plain PRISM", ""),
+        ("With replay", "objective.replay=true"),
+        ("Keeping negative margins", "objective.drop_negative_margins=false"),
+        ("A quarter as many look-ahead pairs as real ones", "objective.look_ahead_ratio=0.25"),
+        ("On probabilities", "objective.on_probabilities=true"),
+        ("A fifth of the learning rate", "optimizer.learning_rate=0.0001"),
+        ("With an anchor", "objective.anchor=1"),
+    ];
+    let changed = changes.map(|(name, it)| (name, format!("{PLAIN_PRISM} {}", set("", it))));
+    let others =
+        [("Cross-entropy on steps", "objective=Steps"), ("The defaults", "objective=Prism")];
+    let rows =
+        Vec::from_iter(changed.into_iter().chain(others.map(|(name, it)| (name, it.to_owned()))));
+    let columns = [
+        "Method",
+        "Sibling pairs",
+        "Look-ahead pairs",
+        "False positives at 90% recall",
+        "First-error F1",
+    ];
+    table(&columns, &rows, &SEEDS, |name, setting, seed| {
+        let flags =
+            format!("{warm_up} --set model.backbone.Pretrained=warm-up-{seed} --set {setting}");
+        let keys = ["accuracy", "look_ahead_accuracy", "matched_false_positive_rate", "f1"];
+        pick(&lab.compare(&format!("cause-{name}"), seed, &flags)?, &keys)
+    })
+}

@@ -70,7 +70,9 @@ def turn_text(turn: Mapping[str, Any]) -> str:
 
 def part_text(part: Mapping[str, Any]) -> str:
     if "text" not in part:
-        warnings.warn(f"a part of the type {part.get('type')} is not scored", stacklevel=1)
+        warnings.warn(
+            f"a part of the type {part.get('type')} is not scored", stacklevel=1
+        )
     return str(part.get("text") or "")
 
 

@@ -79,12 +79,13 @@ task! {
     products: bool = [false, false],
     /// The share of solutions with an error.
     error_rate: f64 = [0.5, 0.5],
-    /// A flawed solution has between one error and this many. For `Variables` it is 1.
+    /// A flawed solution has between one error and this many. `Variables` takes only 1.
     max_errors: usize = [1, 1],
     /// The share of flawed solutions whose final answer is right all the same.
     ///
     /// In `Arithmetic`, one more wrong step lands back on the right value. In `Variables`, the bad
-    /// step is redundant, or uses a value before it is derived.
+    /// step is redundant, or uses a value before it is derived; wrong solutions have such a step as
+    /// often as right ones.
     lucky_rate: f64 = [0.0, 0.3],
     /// How many solutions in a row share a problem. Each is right or flawed on its own.
     solutions_per_problem: usize = [1, 1],

@@ -94,7 +94,11 @@ impl Network {
         let mut order = if is_usual { self.usual_order.clone() } else { self.order(rng) };
         let (is_flawed, is_lucky) =
             (rng.random_bool(task.error_rate), rng.random_bool(task.lucky_rate));
-        let misplaced = (is_flawed && is_lucky).then(|| self.misplace(&mut order, rng));
+        let misplaced = match (is_flawed, is_lucky) {
+            (false, _) => None,
+            (true, true) => Some(self.misplace(&mut order, rng)),
+            (true, false) => self.misplace_as_if_right(&mut order, task, rng.clone()),
+        };
         let miswritten = (is_flawed && !is_lucky).then(|| rng.random_range(1..=self.target));
         let lines = self.lines(|quantity, line| match miswritten == Some(quantity) {
             true => self.miswrite(quantity, line, task, rng),
@@ -170,6 +174,20 @@ impl Network {
             return valid;
         }
         Line { is_valid: valid.input == self.given, ..self.line(valid.rule, self.given) }
+    }
+
+    /// Wrong solutions misplace a step as often as right ones do, or a repeated value would mark a
+    /// right answer. It draws from a stream of its own, and so changes nothing else.
+    fn misplace_as_if_right(
+        &self,
+        order: &mut Vec<usize>,
+        task: &Task,
+        mut rng: ChaCha8Rng,
+    ) -> Option<usize> {
+        rng.set_stream(!rng.get_stream());
+        let lucky = task.error_rate * task.lucky_rate;
+        let right = 1.0 - task.error_rate + lucky;
+        (rng.random::<f64>() * right < lucky).then(|| self.misplace(order, &mut rng))
     }
 
     /// Moves a step before the one that it needs, or repeats one. Gives the bad step's place.

@@ -155,7 +155,7 @@ fn a_model_too_large_for_memory_gets_one_clear_error() {
     scratch.variables = vec![("RAYON_NUM_THREADS", "2".into())];
     let train =
         "train --recipe tiny.ron --set model.backbone.width=2048 --set model.backbone.mlp_width";
-    scratch.fails(&format!("{train}=1000000 --set model.backbone.layers=99"), 1, &["GB of memory"]);
+    scratch.fails(&format!("{train}=131072 --set model.backbone.layers=999"), 1, &["GB of memory"]);
     let limited = scratch
         .command_under(
             &TWO_GIB,

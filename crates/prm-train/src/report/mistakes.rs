@@ -53,7 +53,8 @@ pub fn worst(run: &RunRecord) -> Vec<Mistake<'_>> {
         .iter()
         .filter_map(|row| Some((distance(row)?, row)))
         .sorted_by(|a, b| b.0.total_cmp(&a.0));
-    let mistakes = ranked.take(SHOWN).map(|(_, row)| {
+    let distinct = ranked.unique_by(|(_, row)| (&row.solution.problem, &row.solution.steps));
+    let mistakes = distinct.take(SHOWN).map(|(_, row)| {
         let scored = row.solution.steps.iter().zip(row.scores.iter().flatten()).enumerate();
         let steps = scored.map(|(step, (text, &score))| Step {
             text,

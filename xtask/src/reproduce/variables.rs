@@ -115,7 +115,6 @@ pub fn grpo(lab: &Lab) -> Result<()> {
         ("PUM", ("pum", "")),
         ("PRISM", ("habits-prism", "--set objective.credit=Min")),
         ("LCA", ("habits-lca", "--set objective.credit=Min")),
-        ("PUM, with a KL weight of 0.01", ("pum", "--set objective.kl_weight=0.01")),
     ];
     table(&["Reward", "Accuracy"], &rewards, &SEEDS, |name, (model, more), seed| {
         let reward = match *model {

@@ -162,7 +162,7 @@ fn a_model_too_large_for_memory_gets_one_clear_error() {
             &format!(
                 "{train}=2 --set model.backbone.width=2 \
         --set model.backbone.heads=1 --set data.generated=1 --set objective=Steps \
-        --set model.head=Mlp --set model.head.width=600000000"
+        --set model.head=Transformer --set model.head.width=32768"
             ),
         )
         .spawn();

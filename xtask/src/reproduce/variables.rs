@@ -40,7 +40,7 @@ fn reward_models(lab: &Lab) -> Result<()> {
         let stages = if objective == "Prism" { "" } else { "--set stages=[]" };
         let flags = match (objective, seed) {
             ("", 0) => return Ok(()),
-            ("", _) => format!("variables-pum.ron --backbone {POLICY} --data pum-0/stages/gains.jsonl"),
+            ("", _) => format!("variables-pum.ron --backbone {BASE} --data pum-0/stages/gains.jsonl"),
             _ => format!(
                 "variables-supervised.ron --backbone {BASE} {HABITS} {stages} --set objective={objective}"
             ),

@@ -1,5 +1,6 @@
 //! The project's tasks: `cargo xtask TASK`.
 
+mod cuda;
 #[cfg(test)]
 mod layers;
 mod reproduce;
@@ -12,12 +13,13 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 
 const USAGE: &str = "\
-Usage: cargo xtask TASK [--features wgpu|cuda] [ARGS]
+Usage: cargo xtask TASK [--features wgpu|cuda|mpi] [ARGS]
 
   train ARGS                 build prm in release mode, and run `prm train ARGS`
   test [ARGS]                run the tests
   bench --data DIR [ROW]...  compare with PyTorch and llama.cpp; a GPU needs no data
   reproduce [--data DIR]     run the comparisons of docs/results.md, and write reports
+  check-cuda [--small]       compile every CUDA kernel and count launches and memory, with no GPU
   check-data DIR             run the checks that need the public data sets
   fixtures                   remake the tiny checkpoints that the tests load";
 
@@ -47,6 +49,7 @@ fn run() -> Result<ExitCode> {
             with(peer(environment()?, "bench.py", &features)?, ["--device", device])
         }
         Some("check-data") => with(peer("python3".into(), "check_data.py", &features)?, ["--data"]),
+        Some("check-cuda") => return cuda::run(args, &features).map(|()| ExitCode::SUCCESS),
         Some("reproduce") => {
             return reproduce::run(args, || build_prm(&features)).map(|()| ExitCode::SUCCESS);
         }

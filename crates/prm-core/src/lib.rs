@@ -6,6 +6,7 @@
 
 mod device;
 mod error;
+mod fault;
 mod files;
 mod generation;
 mod json;
@@ -13,6 +14,8 @@ mod kernels;
 pub mod loss;
 mod memory;
 mod model;
+#[cfg(feature = "cuda")]
+mod nccl;
 mod nn;
 mod ops;
 #[doc(hidden)]
@@ -44,15 +47,18 @@ pub use tree::Sequence;
 /// What prm-train needs beyond the API. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::device::Job;
-    pub use crate::files::{Location, ModelFiles, check_folder, read_tensors, write_tensors};
+    pub use crate::device::{Job, Requirement, cache_folder, guarded};
+    pub use crate::files::{Location, ModelFiles, TensorFile, check_folder};
     pub use crate::generation::{Draw, Generator, Reply};
     pub use crate::kernels::ExitWhenFull;
     pub use crate::memory::Workload;
     pub use crate::model::{LanguageModel, LoadOptions, RewardModel};
+    #[cfg(feature = "cuda")]
+    pub use crate::nccl::{Nccl, NcclError};
     pub use crate::nn::{PrefixCache, Recomputation};
-    pub use crate::ops::AttentionPattern;
-    pub use crate::ops::plain::forest_attention as plain_attention;
+    #[cfg(feature = "gpu")]
+    pub use crate::ops::gpu::product;
+    pub use crate::ops::{Adapter, AttentionPattern, Rotation, plain};
     pub use crate::text::{ChatTokenizer, Prompt};
     pub use crate::tree::Forest;
 }

@@ -30,6 +30,10 @@ pub struct Workload<'a> {
     pub tokens: usize,
     /// Whether the model is a policy, which has a language-model head and keeps its first weights.
     pub is_policy: bool,
+    /// The processes that train together.
+    pub ranks: usize,
+    /// Whether each keeps only its share of the gradients and moments.
+    pub is_sharded: bool,
 }
 
 /// An estimate of the most memory that an update takes, in bytes.
@@ -96,10 +100,11 @@ impl Workload<'_> {
         };
         let activations =
             self.tokens as f64 * per_token + if self.is_policy { LOGITS } else { 0.0 };
-        // Values, two moments, the sum of the gradients, and a micro-batch's own. A GPU that
-        // computes in 16 bits keeps a rounded copy too.
-        let rounded = if self.bytes(weight_bytes) < 4.0 { 2.0 } else { 0.0 };
-        let parts = [frozen, (5.0 * 4.0 + rounded) * trained, activations];
+        let largest_part = match self.tuning {
+            Tuning::Full => per_layer + tables,
+            _ => trained / layers,
+        };
+        let parts = [frozen, 4.0 * self.trained_values(trained, largest_part), activations];
         let [frozen, trained, activations] = parts.map(|bytes| bytes as u64);
         Ok(Memory {
             frozen,
@@ -107,6 +112,21 @@ impl Workload<'_> {
             activations,
             total: (OVERHEAD + parts.iter().sum::<f64>()) as u64,
         })
+    }
+
+    /// The `f32` values that so many trained parameters need. Gradient checkpointing makes the
+    /// gradients of at most `largest_part` of them at once.
+    fn trained_values(self, parameters: f64, largest_part: f64) -> f64 {
+        if self.is_sharded && self.ranks > 1 {
+            // A fresh gradient and its bucket are both there until that is sent.
+            let fresh =
+                if self.activations == Activations::Keep { parameters } else { largest_part };
+            // The optimizer's values, two moments and the summed gradients are shared out.
+            return parameters * (1.0 + 4.0 / self.ranks as f64) + fresh + largest_part;
+        }
+        // Values, two moments, the sum of the gradients, and a micro-batch's own. Several ranks on
+        // the CPU also copy the values into buckets.
+        parameters * if self.device == Device::Cpu && self.ranks > 1 { 6.0 } else { 5.0 }
     }
 
     /// The size of an activation.
@@ -119,9 +139,6 @@ impl Workload<'_> {
         let [queries, keys, mlp, width] =
             [Projection::Query, Projection::Key, Projection::Up, Projection::Down]
                 .map(|projection| layer.shape(projection)[0] as f64);
-        let fused =
-            (4.0 * width + 2.0 * queries + 2.0 * keys + 3.0 * mlp) * self.bytes(weight_bytes);
-        // Plain norms and SwiGLU keep their steps too, in f32.
-        fused + if self.device == Device::Cpu { 0.0 } else { 4.0 * (2.0 * width + 2.0 * mlp) }
+        (4.0 * width + 2.0 * queries + 2.0 * keys + 3.0 * mlp) * self.bytes(weight_bytes)
     }
 }

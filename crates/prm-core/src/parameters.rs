@@ -12,7 +12,7 @@ use burn::tensor::backend::AutodiffBackend;
 use xxhash_rust::xxh3::Xxh3;
 
 pub use crate::kernels::adam::AdamStep;
-use crate::tensors::{from_values, normal};
+use crate::tensors::{from_values, normal, to_host};
 
 /// One flat tensor for each trained parameter: its values, its gradient, or a moment of that.
 pub type Named<B> = BTreeMap<String, Tensor<B, 1>>;
@@ -35,6 +35,18 @@ pub fn random<B: Backend>(
 /// The values of the parameters that train.
 pub fn values<B: AutodiffBackend>(module: &impl AutodiffModule<B>) -> Named<B::InnerBackend> {
     collect_trained(module, None)
+}
+
+/// The name and size of each parameter that trains, in the module's order.
+pub fn sizes<B: AutodiffBackend>(module: &impl AutodiffModule<B>) -> Vec<(String, usize)> {
+    struct Sizes(Vec<(String, usize)>);
+    impl<B: Backend> Action<B> for Sizes {
+        fn act<const D: usize>(&mut self, name: String, tensor: Tensor<B, D>) -> Tensor<B, D> {
+            self.0.extend(tensor.is_require_grad().then(|| (name, tensor.shape().num_elements())));
+            tensor
+        }
+    }
+    Walk::new(Sizes(Vec::new())).over(module).0
 }
 
 /// The gradients of the parameters that train and had a part in the loss.
@@ -68,7 +80,7 @@ pub(crate) fn stored_tensors<B: Backend>(module: &impl Module<B>) -> Vec<(String
     impl<B: Backend> Action<B> for List {
         fn act<const D: usize>(&mut self, name: String, tensor: Tensor<B, D>) -> Tensor<B, D> {
             let copy = tensor.clone();
-            self.0.push((name, Box::new(move || copy.into_data())));
+            self.0.push((name, Box::new(move || to_host(copy))));
             tensor
         }
     }

@@ -6,6 +6,11 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::fault;
+
+/// A GPU stages each read in pinned memory, and keeps a page of up to 32 times its size for good.
+const LARGEST_READ: usize = 16 << 20;
+
 pub(crate) fn indices<B: Backend>(values: &[usize], device: &B::Device) -> Tensor<B, 1, Int> {
     let values: Vec<i32> = values.iter().map(|&index| index as i32).collect();
     Tensor::from_data(values.as_slice(), device)
@@ -16,10 +21,6 @@ pub(crate) fn select_rows<B: Backend, const D: usize>(
     tensor: Tensor<B, D>,
     rows: &[usize],
 ) -> Tensor<B, D> {
-    // On WGPU, a lone row comes out wrong.
-    if let [row] = *rows {
-        return tensor.narrow(0, row, 1);
-    }
     let rows = indices(rows, &tensor.device());
     tensor.select(0, rows)
 }
@@ -35,8 +36,24 @@ pub fn from_values<B: Backend, const D: usize>(
 
 /// The values of `tensor`, row by row. This waits for the device.
 pub fn to_values<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f32> {
-    let data = tensor.into_data();
+    let data = to_host(tensor);
     data.to_vec().unwrap_or_else(|_| data.iter().collect())
+}
+
+/// Every read of a device goes through here, so that nothing computed after a failure is used.
+pub(crate) fn to_host<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> TensorData {
+    let (shape, dtype) = (tensor.shape(), tensor.dtype());
+    let bytes = shape.num_elements() * dtype.size();
+    if bytes > LARGEST_READ && shape[0] > 1 {
+        let mut all = Vec::with_capacity(bytes);
+        for piece in tensor.chunk(bytes.div_ceil(LARGEST_READ).min(shape[0]), 0) {
+            all.extend_from_slice(to_host(piece).as_bytes());
+        }
+        return TensorData::from_bytes_vec(all, shape, dtype);
+    }
+    let data = tensor.try_into_data().map_err(fault::record);
+    fault::check();
+    data.expect("a failed read has just been recorded")
 }
 
 /// Normal values that depend on the seed and the name alone, not on the backend or on other draws.

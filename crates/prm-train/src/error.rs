@@ -13,8 +13,8 @@ pub enum Error {
     /// A model could not be loaded or saved.
     #[error(transparent)]
     Model(#[from] prm_core::ModelError),
-    /// The device is not there.
-    #[error(transparent)]
+    /// The device is not there, or has failed.
+    #[error("{}{}", .0, way_out(.0))]
     Device(#[from] prm_core::DeviceError),
     /// A data file is at fault.
     #[error(transparent)]
@@ -94,7 +94,26 @@ pub enum Error {
     Interrupted,
 }
 
+fn way_out(error: &prm_core::DeviceError) -> &'static str {
+    match error {
+        prm_core::DeviceError::OutOfMemory => {
+            ", so nothing more is computed or saved\n  lower training.micro_batch_tokens, or set \
+             training.gradient_checkpointing=true; to score, lower --batch-tokens"
+        }
+        prm_core::DeviceError::Failed(_) => {
+            "\n  nothing more is computed or saved; if memory is short, lower \
+             training.micro_batch_tokens, or else run `prm doctor`"
+        }
+        _ => "",
+    }
+}
+
 impl Error {
+    /// The message without its way out.
+    pub(crate) fn cause(&self) -> String {
+        self.to_string().lines().next().unwrap_or_default().into()
+    }
+
     pub(crate) fn run(path: &Path, cause: impl Display) -> Self {
         Self::Run { path: path.to_owned(), cause: cause.to_string() }
     }

@@ -14,6 +14,7 @@
 mod data;
 mod deprecated;
 mod distributed;
+mod doctor;
 mod error;
 pub mod eval;
 mod export;
@@ -37,7 +38,9 @@ pub use data::Question;
 pub use data::warn_of;
 #[allow(deprecated)]
 pub use deprecated::{Membership, evaluate};
-pub use distributed::DistributedOptions;
+pub use distributed::{Collective, DistributedOptions};
+#[doc(hidden)]
+pub use doctor::{Agreement, compare_with_cpu};
 pub use error::{Error, Unscored};
 pub use export::{ExportOptions, export};
 pub use hub::locate_data;
@@ -47,7 +50,8 @@ pub use progress::{Event, Observer, UpdateRecord};
 pub use recipe::Recipe;
 pub use report::report;
 pub use run::{
-    RunRecord, ScoredSolution, Summary, TrainOptions, estimate_memory, train, train_with,
+    RunRecord, ScoredSolution, Summary, TrainOptions, estimate_memory, estimate_memory_per_rank,
+    train, train_with,
 };
 pub use scorer::{Scored, Scorer, ScorerOptions, StepScores, store_threshold, stored_splitter};
 pub use storage::Start;

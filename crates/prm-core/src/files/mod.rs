@@ -15,7 +15,7 @@ pub use folder::{Location, ModelFiles, check_folder};
 pub use manifest::Threshold;
 pub(crate) use manifest::{Base, HEAD_WEIGHTS, Manifest};
 pub use random::RandomBackbone;
+pub use weights::TensorFile;
 pub(crate) use weights::{BACKBONE_WEIGHTS, Weights, write_safetensors};
-pub use weights::{read_tensors, write_tensors};
 
 use crate::json::{read_json, write_json};

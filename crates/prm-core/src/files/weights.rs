@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anamnesis::{ParsedPth, PthDtype};
-use burn::prelude::{Backend, Tensor, TensorData};
+use burn::prelude::TensorData;
 use burn::tensor::DType;
 use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensors, View};
@@ -19,7 +19,6 @@ use xxhash_rust::xxh3::Xxh3;
 use super::read_json;
 use crate::ModelError;
 use crate::nn::StoredTensors;
-use crate::parameters::Named;
 
 pub const BACKBONE_WEIGHTS: &str = "model.safetensors";
 const PICKLED_WEIGHTS: &str = "pytorch_model.bin";
@@ -229,22 +228,35 @@ pub fn write_safetensors(
         .map_err(|cause| ModelError::file(path, cause))
 }
 
-/// Writes the tensors to a safetensors file.
-pub fn write_tensors<B: Backend>(path: &Path, tensors: &Named<B>) -> Result<(), ModelError> {
-    write_safetensors(path, tensors.iter().map(|(name, tensor)| (name.clone(), tensor.to_data())))
-}
+/// A safetensors file of flat `f32` tensors.
+pub struct TensorFile(Weights);
 
-/// Reads what [`write_tensors`] wrote, which must have exactly the names and sizes of `like`.
-pub fn read_tensors<B: Backend>(path: &Path, like: &Named<B>) -> Result<Named<B>, ModelError> {
-    let weights = Weights::open(path)?;
-    if let Some(name) = weights.names().find(|&name| !like.contains_key(name)) {
-        return Err(ModelError::file(
-            path,
-            format!("holds `{name}`, which this model does not train"),
-        ));
+impl TensorFile {
+    /// Writes such a file.
+    pub fn write(
+        path: &Path,
+        tensors: impl IntoIterator<Item = (String, Vec<f32>)>,
+    ) -> Result<(), ModelError> {
+        let data = |values: Vec<f32>| {
+            let shape = [values.len()];
+            TensorData::new(values, shape)
+        };
+        write_safetensors(path, tensors.into_iter().map(|(name, values)| (name, data(values))))
     }
-    let read = |(name, like): (&String, &Tensor<B, 1>)| {
-        Ok((name.clone(), Tensor::from_data(weights.tensor(name, &like.dims())?, &like.device())))
-    };
-    like.iter().map(read).collect()
+
+    /// Reads its header.
+    pub fn open(path: &Path) -> Result<Self, ModelError> {
+        Weights::open(path).map(Self)
+    }
+
+    /// Each tensor's name and length.
+    pub fn lengths(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.0.entries.iter().map(|(name, entry)| (name.as_str(), entry.shape.iter().product()))
+    }
+
+    /// Reads one of those.
+    pub fn read(&self, name: &str, len: usize) -> Result<Vec<f32>, ModelError> {
+        let data = self.0.tensor(name, &[len])?.convert_dtype(DType::F32);
+        Ok(bytemuck::pod_collect_to_vec(data.as_bytes()))
+    }
 }

@@ -72,14 +72,13 @@ impl Decoding {
     pub fn vectors<B: FusedOps>(
         &self,
         cache: &PrefixCache<B>,
-        decoder: &Decoder<B>,
         sequences: impl Iterator<Item = usize>,
     ) -> (Tensor<B, 2>, Vec<usize>) {
         let row = |token: &usize| self.tree.key_row(*token);
         let ends = sequences.map(|sequence| self.latest[sequence]).collect_vec();
         let distinct = ends.iter().copied().unique_by(row).sorted_by_key(row).collect_vec();
         let rows = ends.iter().map(|end| distinct.partition_point(|other| row(other) < row(end)));
-        (cache.read(decoder, &self.tree, &distinct), rows.collect())
+        (cache.read(&self.tree, &distinct), rows.collect())
     }
 }
 
@@ -98,14 +97,14 @@ mod tests {
         let backbone = RandomBackbone { width: 16, init: 0.3, ..Default::default() };
         let config = backbone.config_file(3).decoder().unwrap();
         let decoder = &backbone.decoder::<Flex>(config, 0, &Default::default()).unwrap();
-        let cache = &mut PrefixCache::new(&decoder.config, 0);
+        let cache = &mut PrefixCache::new(decoder, 0);
         let mut ids = [vec![0, 1], vec![0, 1], vec![0, 1, 2], vec![2]];
         let mut decoding = Decoding::prefill(cache, decoder, &ids.each_ref().map(Vec::as_slice));
 
         for (next, distinct) in [(&[2, 2, 0, 1][..], 4 - 1), (&[0, 1, 1], 3), (&[1, 1, 1], 3)] {
             ids.iter_mut().zip(next).for_each(|(ids, &id)| ids.push(id));
             decoding.step(cache, decoder, next.iter().copied().enumerate());
-            let (vectors, rows) = decoding.vectors(cache, decoder, 0..next.len());
+            let (vectors, rows) = decoding.vectors(cache, 0..next.len());
             assert_eq!(vectors.dims()[0], distinct);
 
             let alone = ids[..next.len()].iter().flat_map(|ids| {

@@ -6,14 +6,12 @@ mod next_token;
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use rayon::prelude::*;
 
 use decoding::Decoding;
-use next_token::NextToken;
+use next_token::{Choice, next_tokens};
 
 use crate::model::LanguageModel;
 use crate::nn::Linear;
-use crate::tensors::to_values;
 use crate::{EncodeError, FusedOps, ModelError, PrefixCache};
 
 /// About the most prompt tokens that join the batch in one pass.
@@ -90,7 +88,7 @@ impl<B: FusedOps> Generator<B> {
         head.pack(is_int8);
         // A policy in training has weights that are not packed yet.
         model.decoder.for_each_projection(|linear| linear.pack(is_int8));
-        let cache = PrefixCache::new(&model.decoder.config, cache_bytes);
+        let cache = PrefixCache::new(&model.decoder, cache_bytes);
         Self { model, head, cache, batch: batch.max(1) }
     }
 
@@ -146,16 +144,17 @@ impl<B: FusedOps> Generator<B> {
                 batch.insert(Decoding::prefill(cache, decoder, &sequences))
             }
         };
-        let (vectors, places) = batch.vectors(cache, decoder, rows.iter().map(|row| row.place));
-        let logits = to_values(self.head.forward(vectors.cast(decoder.precision)));
-        let vocabulary = decoder.config.vocabulary;
-
-        rows.par_iter_mut().zip(places).try_for_each(|(row, place)| {
-            let Draw { temperature, top_p, .. } = row.draw;
-            let logits = &logits[place * vocabulary..][..vocabulary];
-            row.ids.push(NextToken::new(logits, temperature, top_p)?.at(row.rng.random()));
-            Ok(())
-        })
+        let (vectors, places) = batch.vectors(cache, rows.iter().map(|row| row.place));
+        let choices = rows.iter_mut().zip(places).map(|(Row { draw, rng, .. }, row)| Choice {
+            row,
+            temperature: draw.temperature,
+            top_p: draw.top_p,
+            quantile: rng.random(),
+        });
+        let logits = self.head.forward(vectors.cast(decoder.precision));
+        let ids = next_tokens(logits, &choices.collect_vec())?;
+        rows.iter_mut().zip(ids).for_each(|(row, id)| row.ids.push(id));
+        Ok(())
     }
 
     fn ending(&self, row: &Row) -> Result<Option<Ending>, EncodeError> {

@@ -1,15 +1,49 @@
 //! The distribution that a token is drawn from.
 
-use crate::ModelError;
+use burn::prelude::Tensor;
+use rayon::prelude::*;
+
+use crate::tensors::to_values;
+use crate::{FusedOps, ModelError};
+
+const NOT_FINITE: &str = "the policy gave a logit that is not finite";
+
+/// How one token is drawn from a row of logits.
+pub struct Choice {
+    pub row: usize,
+    pub temperature: f32,
+    pub top_p: f32,
+    pub quantile: f64,
+}
+
+/// A GPU draws the tokens itself, unless `top_p` needs the logits sorted.
+pub fn next_tokens<B: FusedOps>(
+    logits: Tensor<B, 2>,
+    choices: &[Choice],
+) -> Result<Vec<u32>, ModelError> {
+    let unsorted = choices
+        .iter()
+        .map(|it| (it.top_p >= 1.0).then_some([it.row as f32, it.temperature, it.quantile as f32]));
+    if let Some(ids) = unsorted.collect::<Option<Vec<_>>>().and_then(|it| B::draw(&logits, &it)) {
+        let ids = to_values(ids);
+        ModelError::require(ids.iter().all(|&id| id >= 0.0), NOT_FINITE)?;
+        return Ok(ids.into_iter().map(|id| id as u32).collect());
+    }
+    let ([_, classes], logits) = (logits.dims(), to_values(logits));
+    let ids = choices.par_iter().map(|&Choice { row, temperature, top_p, quantile }| {
+        Ok(NextToken::new(&logits[row * classes..][..classes], temperature, top_p)?.at(quantile))
+    });
+    ids.collect()
+}
 
 /// Each id that may be drawn, with a weight in proportion to its probability.
-pub struct NextToken(Vec<(u32, f32)>);
+struct NextToken(Vec<(u32, f32)>);
 
 impl NextToken {
     /// `softmax(logits / temperature)`, cut to the fewest tokens that add up to `top_p`.
-    pub fn new(logits: &[f32], temperature: f32, top_p: f32) -> Result<Self, ModelError> {
+    fn new(logits: &[f32], temperature: f32, top_p: f32) -> Result<Self, ModelError> {
         let is_finite = logits.iter().all(|logit| logit.is_finite());
-        ModelError::require(is_finite, "the policy gave a logit that is not finite")?;
+        ModelError::require(is_finite, NOT_FINITE)?;
         let largest = logits.iter().copied().fold(f32::MIN, f32::max);
         // A weight below e⁻²⁰ is lost in rounding beside the largest, which is 1.
         let likely = (0..).zip(logits).filter(|(_, logit)| largest - **logit <= 20.0 * temperature);
@@ -26,7 +60,7 @@ impl NextToken {
     }
 
     /// The id at a quantile from 0 to 1.
-    pub fn at(&self, quantile: f64) -> u32 {
+    fn at(&self, quantile: f64) -> u32 {
         self.0[self.place(quantile)].0
     }
 

@@ -24,12 +24,18 @@ pub struct AdamStep {
 }
 
 impl AdamStep {
+    /// The rate and the factor of the second moment, both corrected for bias, and the share of a
+    /// value that the decay leaves.
+    pub(crate) fn factors(self) -> [f32; 3] {
+        let correction = |beta: f32| 1.0 / (1.0 - f64::from(beta).powf(self.steps as f64 + 1.0));
+        let kept = 1.0 - self.rate * f64::from(self.weight_decay);
+        [self.rate * correction(self.betas.0), correction(self.betas.1), kept].map(|it| it as f32)
+    }
+
     /// Moves the moments on, and writes the new values over the gradient.
     pub(crate) fn apply(self, values: &[f32], [gradient, first, second]: [&mut [f32]; 3]) {
         let Self { betas: (beta_1, beta_2), epsilon, gradient_scale, .. } = self;
-        let correction = |beta: f32| 1.0 / (1.0 - f64::from(beta).powf(self.steps as f64 + 1.0));
-        let (rate, widen) = ((self.rate * correction(beta_1)) as f32, correction(beta_2) as f32);
-        let kept = (1.0 - self.rate * f64::from(self.weight_decay)) as f32;
+        let [rate, widen, kept] = self.factors();
 
         let [gradient, first, second] = [gradient, first, second].map(|it| it.par_chunks_mut(TASK));
         let tasks = (values.par_chunks(TASK), gradient, first, second).into_par_iter();

@@ -48,9 +48,10 @@ pub struct LanguageModel<B: Backend> {
 
 impl<B: FusedOps> LanguageModel<B> {
     /// Loads a causal model's folder with every parameter frozen. `system` is the system prompt.
+    /// `master_weights` is as in [`LoadOptions`](super::LoadOptions).
     pub fn load(
         folder: &Path,
-        dtype: Dtype,
+        (dtype, master_weights): (Dtype, bool),
         system: &str,
         device: &B::Device,
     ) -> Result<Self, ModelError> {
@@ -76,10 +77,11 @@ impl<B: FusedOps> LanguageModel<B> {
         let ends = tokenizer.eos().into_iter().chain(end_ids(folder)?).unique().collect();
 
         let source = Source::stored(&weights, "lm_head.", dtype.on::<B>(&weights, device)?, device);
+        let source = source.with_master_weights(master_weights && !weights.is_bf16());
         let head = || Linear::new(&source, [shape.vocabulary, shape.layer.width], false);
         Ok(Self {
             lm_head: checkpoint.has_own_lm_head()?.then(head).transpose()?,
-            decoder: stored_decoder(&weights, shape, dtype, device)?,
+            decoder: stored_decoder(&weights, shape, (dtype, master_weights), device)?,
             description: Arc::new(Description { tokenizer, tokenizer_files, config, ends }),
         })
     }

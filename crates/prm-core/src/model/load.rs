@@ -23,6 +23,8 @@ pub struct LoadOptions {
     pub layers: Option<usize>,
     /// The type that frozen weights are held in.
     pub dtype: Dtype,
+    /// Whether every weight is to train. A GPU then holds them in `f32`, and computes in `dtype`.
+    pub master_weights: bool,
     /// Replaces the model's own layout.
     pub layout: Option<LayoutChoice>,
     /// Replaces the layout's separator.
@@ -112,7 +114,7 @@ impl<B: FusedOps> RewardModel<B> {
             (Dtype::Auto, Some(it)) if B::IS_CPU || it.dtype != Dtype::Int8 => it.dtype,
             (given, _) => given,
         };
-        let mut decoder = stored_decoder(&weights, shape, dtype, device)?;
+        let mut decoder = stored_decoder(&weights, shape, (dtype, options.master_weights), device)?;
         let lora = manifest.and_then(|manifest| manifest.lora.clone());
         if let Some(lora) = &lora {
             let weights = Weights::open(&folder.join(ADAPTER_WEIGHTS))?;
@@ -203,13 +205,16 @@ fn base(files: &ModelFiles, weights: &Weights, layers: usize) -> Result<Base, Mo
 pub(super) fn stored_decoder<B: FusedOps>(
     weights: &Weights,
     config: DecoderConfig,
-    dtype: Dtype,
+    (dtype, master_weights): (Dtype, bool),
     device: &B::Device,
 ) -> Result<Decoder<B>, ModelError> {
     // A bare decoder is saved without the prefix that it has inside a task's model.
     let prefix = if weights.shape("embed_tokens.weight").is_some() { "" } else { "model." };
     let source = Source::stored(weights, prefix, dtype.on::<B>(weights, device)?, device);
-    let decoder = Decoder::new(&source.in_int8(dtype == Dtype::Int8), config)?;
+    // Weights that are stored in bfloat16 lose nothing if they are widened later.
+    let source = source.with_master_weights(master_weights && !weights.is_bf16());
+    let source = source.in_int8(dtype == Dtype::Int8);
+    let decoder = Decoder::new(&source, config)?;
 
     // A tensor that no layer took belongs to some feature that would be silently left out.
     let matrices = Projection::ALL.map(|which| format!("layers.0.{}.weight", which.path()));

@@ -73,7 +73,7 @@ impl<B: FusedOps> RewardModel<B> {
 
     /// An empty cache for [`read_cached`](Self::read_cached), of about `bytes` when full.
     pub fn prefix_cache(&self, bytes: usize) -> PrefixCache<B> {
-        PrefixCache::new(&self.decoder.config, bytes)
+        PrefixCache::new(&self.decoder, bytes)
     }
 
     /// As [`read`](Self::read), but runs only the tokens that `cache` does not hold yet.

@@ -46,8 +46,7 @@ impl<B: TrainingOps> Recomputation<B> {
         if activations == Activations::Keep || last == 0 {
             return (decoder.forward(&forest, &mut []), Self(None));
         }
-        let (untracked, forest) =
-            (decoder.valid(), forest.bucketed(B::BUCKETS_SHAPES).into_owned());
+        let untracked = decoder.valid();
         let rotation = untracked.rotation(&forest);
         let (mut stream, mut inputs) = (untracked.embed(&forest), Vec::new());
         for index in 0..last {

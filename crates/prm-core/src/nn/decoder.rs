@@ -164,7 +164,6 @@ impl<B: FusedOps> Decoder<B> {
         caches: &mut [KvCache<B>],
         depths: &[usize],
     ) -> Vec<Tensor<B, 2>> {
-        let forest = &*forest.bucketed(B::BUCKETS_SHAPES);
         let (rotation, mut outputs) = (self.rotation(forest), Vec::new());
         let mut stream = self.embed(forest);
         for index in 0..depths.last().copied().unwrap_or(0) {

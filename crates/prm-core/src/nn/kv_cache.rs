@@ -5,38 +5,54 @@ use burn::prelude::{Backend, Tensor};
 use crate::FusedOps;
 use crate::tensors::select_rows;
 
+/// A matrix that rows are added to, in place.
 #[derive(Clone, Debug, Default)]
-pub struct KvCache<B: Backend> {
-    /// Both `[room, key_heads · head_size]`, of which the first `rows` are in use.
-    tensors: Option<[Tensor<B, 2>; 2]>,
-    rows: usize,
+pub struct Rows<B: Backend> {
+    /// `[room, width]`, of which the first `len` rows are in use.
+    tensor: Option<Tensor<B, 2>>,
+    pub len: usize,
 }
+
+impl<B: FusedOps> Rows<B> {
+    /// Adds rows, and gives all that it holds.
+    pub fn append(&mut self, fresh: Tensor<B, 2>) -> Tensor<B, 2> {
+        let (start, [count, width]) = (self.len, fresh.dims());
+        self.len += count;
+        let all = match self.tensor.take() {
+            None => fresh,
+            Some(held) if held.dims()[0] >= self.len => B::write_rows(held, start, fresh),
+            Some(held) => {
+                let shape = [self.len + self.len / 3, width];
+                let roomier = Tensor::zeros(shape, (&fresh.device(), fresh.dtype()));
+                B::write_rows(B::write_rows(roomier, 0, held), start, fresh)
+            }
+        };
+        self.tensor.insert(all).clone()
+    }
+
+    /// `None` if there are no rows to give.
+    pub fn select(&self, rows: &[usize]) -> Option<Tensor<B, 2>> {
+        self.tensor.clone().filter(|_| !rows.is_empty()).map(|all| select_rows(all, rows))
+    }
+
+    /// Keeps these rows alone.
+    pub fn keep(&mut self, rows: &[usize]) {
+        *self = Self { tensor: self.select(rows), len: rows.len() };
+    }
+}
+
+/// Keys and values, both `[tokens, key_heads · head_size]`.
+#[derive(Clone, Debug, Default)]
+pub struct KvCache<B: Backend>([Rows<B>; 2]);
 
 impl<B: FusedOps> KvCache<B> {
     /// Adds rows of keys and of values, and gives all that it holds.
-    pub fn append(&mut self, fresh: [Tensor<B, 2>; 2]) -> [Tensor<B, 2>; 2] {
-        let (start, [count, width]) = (self.rows, fresh[0].dims());
-        self.rows += count;
-        let extend = |mut cache: Tensor<B, 2>, rows: Tensor<B, 2>| {
-            if cache.dims()[0] < self.rows {
-                let shape = [self.rows + self.rows / 3, width];
-                let roomier = Tensor::zeros(shape, (&rows.device(), rows.dtype()));
-                cache = B::write_rows(roomier, 0, cache);
-            }
-            B::write_rows(cache, start, rows)
-        };
-        let all = match (self.tensors.take(), fresh) {
-            (Some([keys, values]), [new_keys, new_values]) => {
-                [extend(keys, new_keys), extend(values, new_values)]
-            }
-            (None, fresh) => fresh,
-        };
-        self.tensors.insert(all).clone()
+    pub fn append(&mut self, [keys, values]: [Tensor<B, 2>; 2]) -> [Tensor<B, 2>; 2] {
+        [self.0[0].append(keys), self.0[1].append(values)]
     }
 
-    /// Keeps these rows alone, of which there must be some.
+    /// Keeps these rows alone.
     pub fn keep(&mut self, rows: &[usize]) {
-        self.tensors = self.tensors.take().map(|all| all.map(|cache| select_rows(cache, rows)));
-        self.rows = rows.len();
+        self.0.iter_mut().for_each(|cache| cache.keep(rows));
     }
 }

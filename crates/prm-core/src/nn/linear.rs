@@ -10,7 +10,7 @@ use super::LoraConfig;
 use super::Source;
 use super::weight::{pack, unpack};
 use crate::kernels::packed::Packed;
-use crate::ops::{Adapter, plain};
+use crate::ops::Adapter;
 use crate::tensors::from_values;
 use crate::{FusedOps, ModelError};
 
@@ -154,7 +154,7 @@ impl<B: FusedOps> Linear<B> {
         self.add_bias(match (&self.packed, adapter) {
             (Some(weight), adapter) => B::project_packed(input, weight, adapter, residual),
             (None, None) => B::project(input, self.weight(), residual),
-            (None, adapter) => plain::adapted(input, self.weight(), adapter, residual),
+            (None, Some(adapter)) => B::project_adapted(input, self.weight(), adapter, residual),
         })
     }
 

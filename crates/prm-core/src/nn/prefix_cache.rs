@@ -7,8 +7,8 @@ use burn::prelude::{Backend, Tensor};
 use foldhash::fast::RandomState;
 use itertools::Itertools;
 
-use super::{Decoder, DecoderConfig, KvCache};
-use crate::tensors::{from_values, to_values};
+use super::kv_cache::Rows;
+use super::{Decoder, KvCache};
 use crate::tree::TreeMask;
 use crate::{Forest, FusedOps};
 
@@ -23,8 +23,8 @@ struct Node {
     edge: Edge,
     /// The last pass that went through it, so never later than its parent's. 0 for a spare row.
     used: u64,
-    /// The decoder's output, if it has been read here.
-    vector: Option<Box<[f32]>>,
+    /// Its row among the decoder's outputs, if it has been read.
+    vector: Option<usize>,
 }
 
 /// A tree of the tokens that one model has run. When it is full, it forgets the branches that have
@@ -35,6 +35,7 @@ pub struct PrefixCache<B: Backend> {
     nodes: Vec<Node>,
     rows: HashMap<Edge, usize, RandomState>,
     caches: Vec<KvCache<B>>,
+    vectors: Rows<B>,
     capacity: usize,
     /// The rows from which it is full: above the capacity if the latest pass alone nearly fills it.
     full_at: usize,
@@ -42,15 +43,17 @@ pub struct PrefixCache<B: Backend> {
 }
 
 impl<B: FusedOps> PrefixCache<B> {
-    pub(crate) fn new(config: &DecoderConfig, bytes: usize) -> Self {
-        let (layer, layers) = (&config.layer, config.windows.len());
-        let floats = 2 * layers * layer.key_heads * layer.head_size + layer.width;
+    pub(crate) fn new(decoder: &Decoder<B>, bytes: usize) -> Self {
+        let (layer, layers) = (&decoder.config.layer, decoder.config.windows.len());
+        let keys = layers * layer.key_heads * layer.head_size * decoder.precision.size();
         // A cache has up to a third more room than rows.
-        let capacity = (bytes / (floats * size_of::<f32>()) / 4 * 3).min(MOST_TOKENS);
+        let capacity =
+            (bytes / (2 * keys + layer.width * size_of::<f32>()) / 4 * 3).min(MOST_TOKENS);
         Self {
             nodes: Vec::new(),
             rows: HashMap::default(),
             caches: vec![KvCache::default(); layers],
+            vectors: Rows::default(),
             capacity,
             full_at: capacity,
             passes: 0,
@@ -65,7 +68,7 @@ impl<B: FusedOps> PrefixCache<B> {
         let mut tree = forest.mask.clone();
         self.begin_pass();
         self.run_missing(decoder, &mut tree, tokens);
-        self.read(decoder, &tree, &forest.reads)
+        self.read(&tree, &forest.reads)
     }
 
     /// Makes room. The rows of any earlier pass's tree are then no longer valid.
@@ -97,7 +100,7 @@ impl<B: FusedOps> PrefixCache<B> {
                 ids.push(id);
                 self.nodes.push(Node { edge, used: 0, vector: None });
                 // Marks the vector as on its way, so that a twin of this token does not run too.
-                self.nodes[row].vector = is_read.then(Box::default);
+                self.nodes[row].vector = is_read.then_some(usize::MAX);
             }
             self.nodes[row].used = self.passes;
             mask.resume().key_rows[token] = row;
@@ -111,23 +114,16 @@ impl<B: FusedOps> PrefixCache<B> {
         let read_rows = reads.iter().map(|&query| mask.key_row(queries[query])).collect_vec();
         mask.resume().queries = queries;
         let forest = Forest { ids, mask: tree.clone(), reads };
-        let vectors = to_values(decoder.forward(&forest, &mut self.caches));
-        for (row, vector) in read_rows.into_iter().zip(vectors.chunks(decoder.config.layer.width)) {
-            self.nodes[row].vector = Some(vector.into());
+        for (vector, row) in (self.vectors.len..).zip(read_rows) {
+            self.nodes[row].vector = Some(vector);
         }
+        self.vectors.append(decoder.forward(&forest, &mut self.caches));
     }
 
-    /// The decoder's output at tokens that this pass has read: `[tokens, width]`.
-    pub(crate) fn read(
-        &self,
-        decoder: &Decoder<B>,
-        tree: &TreeMask,
-        tokens: &[usize],
-    ) -> Tensor<B, 2> {
-        let vectors =
-            tokens.iter().filter_map(|&it| self.nodes[tree.key_row(it)].vector.as_deref());
-        let shape = [tokens.len(), decoder.config.layer.width];
-        from_values(vectors.collect_vec().concat(), shape, &decoder.device())
+    /// The decoder's output at some tokens that this pass has read: `[tokens, width]`.
+    pub(crate) fn read(&self, tree: &TreeMask, tokens: &[usize]) -> Tensor<B, 2> {
+        let rows = tokens.iter().filter_map(|&it| self.nodes[tree.key_row(it)].vector);
+        self.vectors.select(&rows.collect_vec()).expect("a pass reads some token")
     }
 
     /// Keeps the latest passes that fit in half the capacity, and at least one.
@@ -137,18 +133,23 @@ impl<B: FusedOps> PrefixCache<B> {
             passes.select_nth_unstable_by(self.capacity / 2, |a, b| b.cmp(a));
         let too_old = too_old.min(self.passes - 1);
 
-        let (mut moved, mut kept) = (vec![0; self.nodes.len()], Vec::new());
+        let (mut moved, mut kept, mut vectors) =
+            (vec![0; self.nodes.len()], Vec::new(), Vec::new());
         self.rows.clear();
         for (row, mut node) in std::mem::take(&mut self.nodes).into_iter().enumerate() {
             if node.used > too_old {
                 moved[row] = kept.len();
                 node.edge.0 = node.edge.0.map(|parent| moved[parent]);
+                if let Some(vector) = &mut node.vector {
+                    vectors.push(std::mem::replace(vector, vectors.len()));
+                }
                 self.rows.insert(node.edge, kept.len());
                 self.nodes.push(node);
                 kept.push(row);
             }
         }
         self.caches.iter_mut().for_each(|cache| cache.keep(&kept));
+        self.vectors.keep(&vectors);
         self.full_at = self.capacity.max(kept.len() + kept.len() / 2);
     }
 }
@@ -159,6 +160,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::tensors::to_values;
     use crate::testing::{assert_close, seeded, sequence, sequences};
     use crate::{RandomBackbone, Sequence};
 
@@ -174,7 +176,7 @@ mod tests {
     #[test]
     fn only_new_tokens_run() {
         let decoder = decoder();
-        let mut cache = PrefixCache::new(&decoder.config, 1 << 20);
+        let mut cache = PrefixCache::new(&decoder, 1 << 20);
         let mut run = |ids: &[u32]| {
             cache.vectors(&decoder, &Forest::new(&[&sequence(ids)]));
             cache.nodes.len()
@@ -189,7 +191,7 @@ mod tests {
         #[test]
         fn cached_vectors_equal_those_from_scratch(sequences in sequences(), rows in 0..400usize) {
             let decoder = decoder();
-            let mut cache = PrefixCache::new(&decoder.config, rows * 192);
+            let mut cache = PrefixCache::new(&decoder, rows * 192);
             let mut largest = 0;
             for (pass, length) in [1, 2, 3, 20, 21, 22, 9, 200, 60, 61].into_iter().enumerate() {
                 let cut = |whole: &Sequence| {

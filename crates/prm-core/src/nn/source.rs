@@ -22,6 +22,8 @@ enum Origin<'a> {
         weights: &'a dyn StoredTensors,
         dtype: Option<DType>,
         is_int8: bool,
+        /// Whether they are in `f32` instead, and only the activations in `dtype`.
+        are_masters: bool,
     },
     Random {
         seed: u64,
@@ -43,7 +45,7 @@ impl<'a, B: FusedOps> Source<'a, B> {
         dtype: Option<DType>,
         device: &'a B::Device,
     ) -> Self {
-        let origin = Origin::Stored { weights, dtype, is_int8: false };
+        let origin = Origin::Stored { weights, dtype, is_int8: false, are_masters: false };
         Self { origin, path: prefix.to_owned(), device }
     }
 
@@ -51,6 +53,14 @@ impl<'a, B: FusedOps> Source<'a, B> {
     pub fn in_int8(mut self, wanted: bool) -> Self {
         if let Origin::Stored { is_int8, .. } = &mut self.origin {
             *is_int8 = wanted;
+        }
+        self
+    }
+
+    /// Asks a GPU for mixed precision: `f32` weights, under activations in the type that was given.
+    pub fn with_master_weights(mut self, wanted: bool) -> Self {
+        if let Origin::Stored { are_masters, .. } = &mut self.origin {
+            *are_masters = wanted && !B::IS_CPU;
         }
         self
     }
@@ -91,9 +101,9 @@ impl<'a, B: FusedOps> Source<'a, B> {
     pub fn matrix(&self, name: &str, shape: [usize; 2]) -> Result<Param<Tensor<B, 2>>, ModelError> {
         let name = format!("{}{name}", self.path);
         Ok(self.parameter(match self.origin {
-            Origin::Stored { weights, dtype, .. } => {
+            Origin::Stored { weights, dtype, are_masters, .. } => {
                 let data = weights.tensor(&name, &shape)?;
-                let dtype = dtype.unwrap_or(data.dtype);
+                let dtype = if are_masters { DType::F32 } else { dtype.unwrap_or(data.dtype) };
                 data.convert_dtype(dtype)
             }
             Origin::Random { seed, deviation } => {
@@ -119,6 +129,9 @@ impl<'a, B: FusedOps> Source<'a, B> {
 
     fn parameter<const D: usize>(&self, data: TensorData) -> Param<Tensor<B, D>> {
         let dtype = data.dtype;
-        Param::initialized(ParamId::new(), Tensor::from_data(data, (self.device, dtype)))
+        let tensor = Tensor::from_data(data, (self.device, dtype));
+        // Or the host would hold the whole model until the first kernel runs.
+        B::flush(self.device);
+        Param::initialized(ParamId::new(), tensor)
     }
 }

@@ -1,5 +1,6 @@
 //! The CPU kernels on Flex tensors.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use burn::backend::Flex;
@@ -18,13 +19,21 @@ use crate::kernels::{Matrix, Widen, likelihood, matmul, norm, rotary, sums, swig
 #[derive(Clone)]
 pub(super) struct Dense(FlexTensor);
 
+impl From<FlexTensor> for Dense {
+    fn from(tensor: FlexTensor) -> Self {
+        Self(tensor.to_contiguous())
+    }
+}
+
+impl From<Dense> for FlexTensor {
+    fn from(dense: Dense) -> Self {
+        dense.0
+    }
+}
+
 impl Dense {
     pub fn of<const D: usize>(tensor: Tensor<Flex, D>) -> Self {
-        Self::from_primitive(tensor.into_primitive().tensor())
-    }
-
-    pub fn from_primitive(tensor: FlexTensor) -> Self {
-        Self(tensor.to_contiguous())
+        tensor.into_primitive().tensor().into()
     }
 
     pub fn new<const D: usize>(values: Vec<f32>, shape: [usize; D]) -> Self {
@@ -40,10 +49,6 @@ impl Dense {
     fn with_rows(&self, values: Vec<f32>) -> Self {
         let (rows, len) = (self.dims()[0], values.len());
         Self::new(values, [rows, len / rows])
-    }
-
-    pub fn into_primitive(self) -> FlexTensor {
-        self.0
     }
 
     pub fn into_tensor<const D: usize>(self) -> Tensor<Flex, D> {
@@ -236,13 +241,21 @@ impl FusedOps for Flex {
         store.into_tensor()
     }
 
-    fn accumulate(sum: Tensor<Self, 1>, term: Tensor<Self, 1>) -> Tensor<Self, 1> {
-        let mut sum = Dense::of(sum);
-        sums::add(sum.values_mut(), Dense::of(term).values());
+    fn add_at(sum: Tensor<Self, 1>, start: usize, term: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        let (mut sum, term) = (Dense::of(sum), Dense::of(term));
+        sums::add(&mut sum.values_mut()[start..][..term.values().len()], term.values());
         sum.into_tensor()
     }
 
-    fn sum_of_squares(values: Tensor<Self, 1>) -> Tensor<Self, 1> {
+    /// A copy, since kernels would copy a view each time that they read it.
+    fn part(flat: Tensor<Self, 1>, range: Range<usize>) -> Tensor<Self, 1> {
+        if [range.len()] == flat.dims() {
+            return flat;
+        }
+        Dense::new(Dense::of(flat).values()[range.clone()].to_vec(), [range.len()]).into_tensor()
+    }
+
+    fn sums_of_squares(values: Tensor<Self, 1>) -> Tensor<Self, 1> {
         Dense::new(vec![sums::squares(Dense::of(values).values())], [1]).into_tensor()
     }
 

@@ -1,16 +1,13 @@
 //! The CPU kernels as nodes of Burn's autodiff graph. Each keeps only what its gradients need.
 
+use std::array;
 use std::sync::Arc;
-use std::{array, fmt};
 
-use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
-use burn::backend::autodiff::grads::Gradients;
-use burn::backend::autodiff::ops::{Backward, Ops};
 use burn::backend::{Autodiff, Flex};
 use burn::prelude::Tensor;
-use burn::tensor::TensorPrimitive;
 use burn::tensor::ops::FloatTensor;
 
+use super::autodiff::{self, Pullback, or_stand_in, primitive};
 use super::cpu::{self, Dense, Weight, times_adapted, times_packed, times_weight};
 use super::{Adapter, AttentionPattern, FusedOps, Rotation};
 use crate::kernels::packed::Packed;
@@ -18,51 +15,11 @@ use crate::kernels::{likelihood, matmul, norm, swiglu};
 
 type Cpu = Autodiff<Flex>;
 
-/// Maps the gradient of an output to those of its `N` inputs.
-struct Pullback<const N: usize>(Box<dyn FnOnce(Dense) -> [Option<Dense>; N] + Send>);
-
-impl<const N: usize> Pullback<N> {
-    fn new(pull: impl FnOnce(Dense) -> [Option<Dense>; N] + Send + 'static) -> Self {
-        Self(Box::new(pull))
-    }
-}
-
-impl<const N: usize> fmt::Debug for Pullback<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Pullback")
-    }
-}
-
-impl<const N: usize> Backward<Flex, N> for Pullback<N> {
-    type State = ();
-
-    fn backward(self, ops: Ops<(), N>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let pulled = self.0(Dense::from_primitive(grads.consume::<Flex>(&ops.node)));
-        for (parent, grad) in ops.parents.into_iter().zip(pulled) {
-            if let (Some(parent), Some(grad)) = (parent, grad) {
-                grads.register::<Flex>(parent.id, grad.into_primitive());
-            }
-        }
-    }
-}
-
-/// Runs `forward` on the inputs' values and on which of them need a gradient, and records it.
 fn record<const N: usize>(
     inputs: [FloatTensor<Cpu>; N],
-    forward: impl FnOnce([Dense; N], [bool; N]) -> (Dense, Pullback<N>),
+    forward: impl FnOnce([Dense; N], [bool; N]) -> (Dense, Pullback<Dense, N>),
 ) -> Tensor<Cpu, 2> {
-    let nodes = inputs.each_ref().map(|input| input.node.clone());
-    // Burn may free a node that nothing refers to, so the counts are held until the end.
-    let _referenced = inputs.each_ref().map(|input| input.rc.clone());
-    let tracked = inputs.each_ref().map(|input| input.is_tracked());
-    let (output, pullback) =
-        forward(inputs.map(|input| Dense::from_primitive(input.primitive)), tracked);
-    let node = pullback.prepare::<NoCheckpointing>(nodes).compute_bound();
-    Tensor::from_primitive(TensorPrimitive::Float(node.stateless(output.into_primitive())))
-}
-
-fn primitive<const D: usize>(tensor: Tensor<Cpu, D>) -> FloatTensor<Cpu> {
-    tensor.into_primitive().tensor()
+    autodiff::record(inputs, forward)
 }
 
 /// `gradᵀ · input`. A tall result, such as LoRA's `B`, is quicker to compute on its side.
@@ -75,11 +32,6 @@ fn weight_gradient(grad: &Dense, input: &Dense) -> Dense {
     Dense::of(weight_gradient(input, grad).into_tensor::<2>().transpose())
 }
 
-/// A node has a fixed number of inputs, so a missing one is stood in for by one with no gradient.
-fn or_stand_in(onto: Option<Tensor<Cpu, 2>>) -> (bool, Tensor<Cpu, 2>) {
-    (onto.is_some(), onto.unwrap_or_else(|| Tensor::zeros([1, 1], &Default::default())))
-}
-
 impl FusedOps for Cpu {
     const IS_CPU: bool = true;
 
@@ -88,14 +40,14 @@ impl FusedOps for Cpu {
         weight: Tensor<Self, 2>,
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
-        let (adds, onto) = or_stand_in(onto);
+        let (adds, onto) = or_stand_in(onto, &input);
         record(
             [input, weight, onto].map(primitive),
             |[input, weight, onto], [for_input, for_weight, _]| {
                 let output =
                     times_weight([&input, &weight], Weight::Transposed, adds.then_some(onto));
                 let (weight, input) = (for_input.then_some(weight), for_weight.then_some(input));
-                let pullback = Pullback::new(move |grad| {
+                let pullback = Pullback::new(move |grad: Dense| {
                     [
                         weight.map(|it| times_weight([&grad, &it], Weight::AsStored, None)),
                         input.map(|input| weight_gradient(&grad, &input)),
@@ -113,11 +65,11 @@ impl FusedOps for Cpu {
         adapter: Option<Adapter<Self>>,
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
-        let (weight, (adds, onto)) = (weight.clone(), or_stand_in(onto));
+        let (weight, (adds, onto)) = (weight.clone(), or_stand_in(onto, &input));
         let Some(Adapter { matrices: [a, b], scale }) = adapter else {
             return record([input, onto].map(primitive), |[input, onto], [for_input, _]| {
                 let output = times_packed(&input, &weight, None, adds.then_some(onto));
-                let pullback = Pullback::new(move |grad| {
+                let pullback = Pullback::new(move |grad: Dense| {
                     let of_input = || times_packed(&grad, weight.transposed(), None, None);
                     [for_input.then(of_input), Some(grad)]
                 });
@@ -127,7 +79,7 @@ impl FusedOps for Cpu {
         record([input, a, b, onto].map(primitive), |[input, a, b, onto], [for_input, ..]| {
             let (output, narrow) =
                 times_adapted([&input, &a, &b], &weight, scale, adds.then_some(onto));
-            let pullback = Pullback::new(move |grad| {
+            let pullback = Pullback::new(move |grad: Dense| {
                 let of_narrow = cpu::scaled([&grad, &b], scale, Weight::AsStored);
                 let adapter = Some(([&of_narrow, &a], Weight::AsStored));
                 [
@@ -144,7 +96,7 @@ impl FusedOps for Cpu {
     fn rms_norm(input: Tensor<Self, 2>, weight: Tensor<Self, 1>, epsilon: f32) -> Tensor<Self, 2> {
         record([primitive(input), primitive(weight)], |[input, weight], [for_input, for_weight]| {
             let output = cpu::rms_norm(&input, &weight, epsilon);
-            let pullback = Pullback::new(move |grad| {
+            let pullback = Pullback::new(move |grad: Dense| {
                 let (dy, x, w) = (grad.values(), input.values(), weight.values());
                 [
                     for_input.then(|| input.with(norm::input_gradient(dy, x, w, epsilon))),
@@ -159,14 +111,14 @@ impl FusedOps for Cpu {
         let tables = [&rotation.cos, &rotation.sin].map(|table| Dense::of(table.clone().inner()));
         record([primitive(input)], |[input], _| {
             let output = cpu::rotate(&input, &tables, 1.0);
-            (output, Pullback::new(move |grad| [Some(cpu::rotate(&grad, &tables, -1.0))]))
+            (output, Pullback::new(move |grad: Dense| [Some(cpu::rotate(&grad, &tables, -1.0))]))
         })
     }
 
     fn swiglu(gate: Tensor<Self, 2>, up: Tensor<Self, 2>) -> Tensor<Self, 2> {
         record([gate, up].map(primitive), |[gate, up], _| {
             let output = cpu::gated(&gate, &up);
-            let pullback = Pullback::new(move |grad| {
+            let pullback = Pullback::new(move |grad: Dense| {
                 let width = gate.dims()[1];
                 let of_gate =
                     swiglu::gate_gradient(grad.values(), gate.values(), up.values(), width);
@@ -181,7 +133,7 @@ impl FusedOps for Cpu {
         record([primitive(logits)], |[logits], _| {
             let output = cpu::log_likelihood(&logits, &targets);
             let kept = output.clone();
-            let pullback = Pullback::new(move |grad| {
+            let pullback = Pullback::new(move |grad: Dense| {
                 let [grad, values, output] = [&grad, &logits, &kept].map(Dense::values);
                 [Some(logits.with(likelihood::gradient(grad, values, &targets, output)))]
             });
@@ -198,7 +150,7 @@ impl FusedOps for Cpu {
             let [output, log_totals] = cpu::attention(&operands, &pattern).forward();
             let output = operands[0].with(output);
             let kept = output.clone();
-            let pullback = Pullback::new(move |grad| {
+            let pullback = Pullback::new(move |grad: Dense| {
                 let given = [kept.values(), &log_totals, grad.values()];
                 let mut grads = cpu::attention(&operands, &pattern).backward(given);
                 array::from_fn(|i| Some(operands[i].with(std::mem::take(&mut grads[i]))))

@@ -1,13 +1,15 @@
 //! The few operations that a decoder spends its time in, behind one backend trait.
 
+mod autodiff;
 mod cpu;
 mod cpu_autodiff;
 #[cfg(feature = "gpu")]
-mod gpu;
+pub mod gpu;
 pub mod plain;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use burn::prelude::{Backend, Tensor};
@@ -22,16 +24,19 @@ use crate::tree::TreeMask;
 /// The cosines and sines of each token's rotary angles, both `[tokens, head_size / 2]`.
 #[derive(Clone, Debug)]
 pub struct Rotation<B: Backend> {
-    pub(crate) cos: Tensor<B, 2>,
-    pub(crate) sin: Tensor<B, 2>,
+    /// The cosines.
+    pub cos: Tensor<B, 2>,
+    /// The sines.
+    pub sin: Tensor<B, 2>,
 }
 
 /// LoRA's `scale · B · A`.
 #[derive(Clone, Debug)]
 pub struct Adapter<B: Backend> {
     /// `A` as `[rank, inputs]`, and `B` as `[outputs, rank]`.
-    pub(crate) matrices: [Tensor<B, 2>; 2],
-    pub(crate) scale: f32,
+    pub matrices: [Tensor<B, 2>; 2],
+    /// `alpha / rank`.
+    pub scale: f32,
 }
 
 /// Who attends to whom, and with heads of what size.
@@ -58,17 +63,13 @@ impl<B: AutodiffBackend<InnerBackend: FusedOps> + FusedOps> TrainingOps for B {}
 /// A Burn backend that can run the decoder.
 ///
 /// Each method defaults to plain Burn operations, which are the reference and run anywhere. The
-/// CPU replaces them all with fused kernels that have their own backward passes, and GPUs replace
-/// attention. The methods are the crate's own business, and may change.
+/// CPU and the GPUs replace them with fused kernels that have their own backward passes. The
+/// methods are the crate's own business, and may change.
 pub trait FusedOps: Backend {
     /// Whether the CPU's kernels run. They compute in `f32` whatever a weight is held in, and want
     /// frozen weights packed.
     #[doc(hidden)]
     const IS_CPU: bool = false;
-
-    /// Whether batches are padded to one of a few sizes.
-    #[doc(hidden)]
-    const BUCKETS_SHAPES: bool = false;
 
     /// `onto + input · weightᵀ`. The weight is `[outputs, inputs]`, and may be in 16 bits.
     #[doc(hidden)]
@@ -78,6 +79,17 @@ pub trait FusedOps: Backend {
         onto: Option<Tensor<Self, 2>>,
     ) -> Tensor<Self, 2> {
         plain::linear(input, weight, onto)
+    }
+
+    /// As `project`, with an adapter.
+    #[doc(hidden)]
+    fn project_adapted(
+        input: Tensor<Self, 2>,
+        weight: Tensor<Self, 2>,
+        adapter: Adapter<Self>,
+        onto: Option<Tensor<Self, 2>>,
+    ) -> Tensor<Self, 2> {
+        plain::adapted(input, weight, Some(adapter), onto)
     }
 
     /// As `project`, for a packed weight with any adapter.
@@ -145,13 +157,38 @@ pub trait FusedOps: Backend {
         store.slice_assign([start..start + count, 0..width], rows)
     }
 
+    /// For each `[row, temperature, quantile]`, the id at that quantile of the row's softmax, or −1
+    /// if a logit is not finite. `None` leaves it to the host.
     #[doc(hidden)]
-    fn accumulate(sum: Tensor<Self, 1>, term: Tensor<Self, 1>) -> Tensor<Self, 1> {
-        sum + term
+    fn draw(_logits: &Tensor<Self, 2>, _draws: &[[f32; 3]]) -> Option<Tensor<Self, 1>> {
+        None
+    }
+
+    /// Lets go of the host's copies of what has been uploaded.
+    #[doc(hidden)]
+    fn flush(_device: &Self::Device) {}
+
+    /// Where a contiguous tensor is in a CUDA device's memory, once all work on it is done.
+    #[doc(hidden)]
+    fn cuda_address(_tensor: &Tensor<Self, 1>) -> Option<u64> {
+        None
+    }
+
+    /// Adds `term` to the values of `sum` from `start` on.
+    #[doc(hidden)]
+    fn add_at(sum: Tensor<Self, 1>, start: usize, term: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        let range = start..start + term.dims()[0];
+        sum.clone().slice_assign(range.clone(), sum.slice(range) + term)
     }
 
     #[doc(hidden)]
-    fn sum_of_squares(values: Tensor<Self, 1>) -> Tensor<Self, 1> {
+    fn part(flat: Tensor<Self, 1>, range: Range<usize>) -> Tensor<Self, 1> {
+        flat.slice(range)
+    }
+
+    /// A few sums that add up to `Σ x²`.
+    #[doc(hidden)]
+    fn sums_of_squares(values: Tensor<Self, 1>) -> Tensor<Self, 1> {
         values.square().sum()
     }
 

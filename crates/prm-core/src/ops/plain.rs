@@ -2,6 +2,8 @@
 //!
 //! Activations may be in 16 bits. Products are then in 16 bits too, and all else is in `f32`.
 
+#![allow(missing_docs, reason = "`FusedOps` describes each")]
+
 use burn::optim::{AdamWConfig, AdamWState, AdaptiveMomentumState, SimpleOptimizer};
 use burn::prelude::{Backend, Bool, Tensor, TensorData};
 use burn::tensor::DType;
@@ -21,7 +23,7 @@ pub fn linear<B: Backend>(
     onto: Option<Tensor<B, 2>>,
 ) -> Tensor<B, 2> {
     let weight = weight.cast(input.dtype());
-    let product = never_alone(input, |input| input.matmul(weight.transpose()));
+    let product = input.matmul(weight.transpose());
     match onto {
         Some(onto) => onto + product,
         None => product,
@@ -56,23 +58,10 @@ pub fn rms_norm<B: Backend>(
     weight: Tensor<B, 1>,
     epsilon: f32,
 ) -> Tensor<B, 2> {
-    never_alone(input, |input| {
-        widened(input, |input| {
-            let rms = (input.clone().square().mean_dim(1) + epsilon).sqrt();
-            input / rms * weight.unsqueeze()
-        })
+    widened(input, |input| {
+        let rms = (input.clone().square().mean_dim(1) + epsilon).sqrt();
+        input / rms * weight.unsqueeze()
     })
-}
-
-/// Runs a row-wise operation on at least two rows: on WGPU, a lone row comes out wrong.
-fn never_alone<B: Backend>(
-    rows: Tensor<B, 2>,
-    operation: impl FnOnce(Tensor<B, 2>) -> Tensor<B, 2>,
-) -> Tensor<B, 2> {
-    match rows.dims() {
-        [1, _] => operation(Tensor::cat(vec![rows.clone(), rows], 0)).narrow(0, 0, 1),
-        _ => operation(rows),
-    }
 }
 
 pub fn rotate<B: Backend>(input: Tensor<B, 2>, rotation: &Rotation<B>) -> Tensor<B, 2> {

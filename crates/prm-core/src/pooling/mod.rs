@@ -98,8 +98,10 @@ fn weighted<B: Backend>(logits: Tensor<B, 2>, log_weights: Tensor<B, 2>) -> Bag<
 /// The log probability that step `t` is the first error: `log pₜ + Σ_{k<t} log (1 − pₖ)`.
 pub(crate) fn log_first_error<B: Backend>(steps: &StepLogits<B>) -> Tensor<B, 2> {
     let count = steps.logits.dims()[1];
-    let earlier = Tensor::ones([count, count], &steps.logits.device()).triu(1);
-    log_sigmoid(steps.logits.clone()).matmul(earlier) + log_sigmoid(-steps.logits.clone())
+    let earlier = Tensor::<B, 2>::ones([count, count], &steps.logits.device()).tril(-1);
+    // Not `matmul`, which CUDA may round to TF32.
+    let terms = log_sigmoid(steps.logits.clone()).unsqueeze_dim::<3>(1) * earlier.unsqueeze();
+    terms.sum_dim(2).squeeze_dim(2) + log_sigmoid(-steps.logits.clone())
 }
 
 /// `log Σ exp` of each row.

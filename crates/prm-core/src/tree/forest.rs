@@ -1,6 +1,5 @@
 //! A batch as a prefix tree: sequences that begin alike share their first tokens.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -45,22 +44,6 @@ impl Forest {
     pub fn tokens(&self) -> usize {
         self.ids.len()
     }
-
-    /// On a GPU, pads the forest to one of eight sizes in each octave, so that buffers and tuned
-    /// kernels are used again. A resumed forest stays as it is, since its tokens go into a store.
-    pub(crate) fn bucketed(&self, is_wanted: bool) -> Cow<'_, Self> {
-        if !is_wanted || self.mask.is_resumed() {
-            return Cow::Borrowed(self);
-        }
-        let mut ids = self.ids.clone();
-        ids.resize(bucket(ids.len()), 0);
-        let mask = Arc::new(self.mask.padded(ids.len()));
-        Cow::Owned(Self { ids, mask, reads: self.reads.clone() })
-    }
-}
-
-fn bucket(tokens: usize) -> usize {
-    tokens.next_multiple_of((tokens.next_power_of_two() / 16).max(16))
 }
 
 pub(crate) fn shared_prefix(a: &[u32], b: &[u32]) -> usize {
@@ -81,12 +64,6 @@ mod tests {
         assert_eq!(forest.ids, [7, 1, 2, 3, 4, 9]);
         assert_eq!((0..6).map(|token| forest.mask.end(token)).collect_vec(), [5, 5, 3, 5, 5, 6]);
         assert_eq!(forest.reads, [0, 1, 2, 5, 0, 1, 3, 4]);
-    }
-
-    #[test]
-    fn buckets_are_few_and_waste_little() {
-        assert_eq!((1025..=2048).map(bucket).dedup().count(), 8);
-        assert_eq!([1, 17, 1024, 1025].map(bucket), [16, 32, 1024, 1152]);
     }
 
     proptest! {

@@ -1,6 +1,8 @@
 //! Which tokens of a forest see which.
 
+use std::any::Any;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use itertools::Either;
 
@@ -11,6 +13,8 @@ pub struct TreeMask {
     depths: Vec<usize>,
     ends: Vec<usize>,
     resumed: Option<Resumed>,
+    /// A GPU's copy, which all the layers of a pass share, forward and backward.
+    pub(crate) uploaded: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 /// A pass that runs only some tokens, and finds the others' keys and values in a store.
@@ -35,26 +39,21 @@ impl TreeMask {
                 ends[parent] = ends[parent].max(ends[token]);
             }
         }
-        Self { parents, depths, ends, resumed: None }
+        Self { parents, depths, ends, resumed: None, uploaded: OnceLock::new() }
     }
 
     /// Makes this a resumed pass, in which at first no token runs.
     pub(crate) fn resume(&mut self) -> &mut Resumed {
+        self.uploaded.take();
         let key_rows = || vec![0; self.parents.len()];
         self.resumed.get_or_insert_with(|| Resumed { queries: Vec::new(), key_rows: key_rows() })
-    }
-
-    /// With tokens that stand alone added, up to `len` in all.
-    pub(crate) fn padded(&self, len: usize) -> Self {
-        let mut parents = self.parents.clone();
-        parents.resize(len, None);
-        Self::new(parents)
     }
 
     pub(crate) fn len(&self) -> usize {
         self.parents.len()
     }
 
+    #[cfg(feature = "gpu")]
     pub(crate) fn is_resumed(&self) -> bool {
         self.resumed.is_some()
     }

@@ -1,48 +1,110 @@
 //! Data-parallel training. Every rank works out the same batch, runs its own share of it, and
 //! gets the sum of all the gradients, so all hold the same weights.
+//!
+//! Small messages always go over sockets, through rank 0. Tensors go by [`Collectives`].
 
+mod collectives;
+mod launcher;
+mod link;
+#[cfg(feature = "mpi")]
+mod mpi;
+#[cfg(feature = "cuda")]
+mod nccl;
 mod options;
-mod transport;
+mod rendezvous;
+mod socket;
 
-use std::cell::RefCell;
 use std::ops::Range;
-use std::time::Duration;
+use std::rc::Rc;
 
+use prm_core::{Device, FusedOps};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::runtime::Runtime;
 
-pub use options::DistributedOptions;
-use transport::Transport;
+pub use collectives::Collectives;
+pub use options::{Collective, DistributedOptions};
+use socket::Sockets;
 
 use crate::Error;
 
 /// The processes of a run. Each must make the same calls in the same order.
+#[derive(Clone)]
 pub struct ProcessGroup {
     pub rank: usize,
     pub world_size: usize,
-    network: Option<Network>,
+    sockets: Rc<Sockets>,
+    transport: Transport,
 }
 
-struct Network {
-    transport: RefCell<Transport>,
-    runtime: Runtime,
-    deadline: Duration,
+#[derive(Clone)]
+enum Transport {
+    Socket,
+    #[cfg(feature = "mpi")]
+    Mpi(Rc<mpi::Mpi>),
+    #[cfg(feature = "cuda")]
+    Nccl(Rc<nccl::Nccl>),
 }
 
 impl ProcessGroup {
-    pub fn join(options: Option<&DistributedOptions>) -> Result<Self, Error> {
+    pub fn alone() -> Self {
+        Self { rank: 0, world_size: 1, sockets: Rc::default(), transport: Transport::Socket }
+    }
+
+    pub fn join(options: Option<&DistributedOptions>, device: Device) -> Result<Self, Error> {
         let Some(options) = options.filter(|options| options.size > 1) else {
-            return Ok(Self { rank: 0, world_size: 1, network: None });
+            return Ok(Self::alone());
         };
-        let &DistributedOptions { rank, size, deadline, ref address, port } = options;
+        let &DistributedOptions { rank, size, collective, .. } = options;
         if rank >= size {
             return Err(Error::Unusable(format!("RANK is {rank}, and must be below {size}")));
         }
-        tracing::info!("rank {rank} of {size}: meeting the others at {address}:{port}");
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let transport = within(&runtime, deadline, Transport::connect(options))?.into();
-        Ok(Self { rank, world_size: size, network: Some(Network { transport, runtime, deadline }) })
+        collective.check(device)?;
+        let sockets = Rc::new(Sockets::connect(options)?);
+        let mut group = Self { rank, world_size: size, sockets, transport: Transport::Socket };
+        let wishes = group.all_gather(collective.resolve(device))?;
+        // With `auto`, ranks may differ in what they have, and all have sockets.
+        let mut chosen =
+            if wishes.iter().all(|&it| it == wishes[0]) { wishes[0] } else { Collective::Socket };
+        if collective != Collective::Auto && chosen != collective {
+            return Err(Error::Unusable("the ranks were given different collectives".into()));
+        }
+        match group.open(chosen, device) {
+            Ok(transport) => group.transport = transport,
+            Err(Error::Unusable(cause)) if collective == Collective::Auto => {
+                tracing::warn!("{cause}; the slower sockets are used");
+                chosen = Collective::Socket;
+            }
+            Err(error) => return Err(error),
+        }
+        tracing::info!("rank {rank} of {size} has joined; gradients go by {chosen}");
+        Ok(group)
+    }
+
+    fn open(&self, collective: Collective, device: Device) -> Result<Transport, Error> {
+        let place = [self.rank, self.world_size];
+        let opened: Result<_, String> = match (collective, device, place) {
+            #[cfg(feature = "mpi")]
+            (Collective::Mpi, ..) => {
+                mpi::Mpi::join(&self.sockets, place)?.map(|it| Transport::Mpi(it.into()))
+            }
+            #[cfg(feature = "cuda")]
+            (Collective::Nccl, Device::Cuda(gpu), _) => {
+                nccl::Nccl::join(&self.sockets, gpu, place)?.map(|it| Transport::Nccl(it.into()))
+            }
+            _ => Ok(Transport::Socket),
+        };
+        let failures = self.all_gather(opened.as_ref().err().cloned())?;
+        failures.into_iter().flatten().next().map_or(opened, Err).map_err(Error::Unusable)
+    }
+
+    /// Ends a run that has succeeded. A launcher may kill every rank once one has gone.
+    pub fn leave(self) -> Result<(), Error> {
+        self.barrier()?;
+        #[cfg(feature = "mpi")]
+        if let Transport::Mpi(mpi) = &self.transport {
+            mpi.finalize();
+        }
+        Ok(())
     }
 
     pub fn is_main(&self) -> bool {
@@ -54,6 +116,15 @@ impl ProcessGroup {
         count * self.rank / self.world_size..count * (self.rank + 1) / self.world_size
     }
 
+    /// Has each rank work on its run of `all`, and gives everyone's results in order.
+    pub fn share<T, R: Serialize + DeserializeOwned>(
+        &self,
+        all: &[T],
+        work: impl FnOnce(&[T]) -> Result<Vec<R>, Error>,
+    ) -> Result<Vec<R>, Error> {
+        Ok(self.all_gather(work(&all[self.shard(all.len())])?)?.into_iter().flatten().collect())
+    }
+
     /// Rank 0 does the work first, and the others once it has.
     pub fn main_process_first<T>(
         &self,
@@ -61,78 +132,38 @@ impl ProcessGroup {
     ) -> Result<T, Error> {
         if self.is_main() {
             let result = work()?;
-            self.all_gather(()).map(|_| result)
+            self.barrier().map(|()| result)
         } else {
-            self.all_gather(()).and_then(|_| work())
+            self.barrier().and_then(|()| work())
         }
+    }
+
+    /// Rank 0 alone does the work, and all get its result.
+    pub fn on_main<T: Serialize + DeserializeOwned>(
+        &self,
+        work: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let own = Vec::from_iter(self.is_main().then(work).transpose()?);
+        let first = self.all_gather(own)?.into_iter().flatten().next();
+        first.ok_or_else(|| Error::Team("rank 0 is at another point of the run".into()))
+    }
+
+    pub fn barrier(&self) -> Result<(), Error> {
+        self.all_gather(()).map(drop)
     }
 
     /// Every rank's value, in order.
     pub fn all_gather<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<Vec<T>, Error> {
-        if self.world_size == 1 {
-            return Ok(vec![own]);
+        if self.world_size == 1 { Ok(vec![own]) } else { self.sockets.gather_values(own) }
+    }
+
+    pub fn collectives<B: FusedOps>(&self) -> &dyn Collectives<B> {
+        match &self.transport {
+            Transport::Socket => &*self.sockets,
+            #[cfg(feature = "mpi")]
+            Transport::Mpi(mpi) => &**mpi,
+            #[cfg(feature = "cuda")]
+            Transport::Nccl(nccl) => &**nccl,
         }
-        let fault = |cause: serde_json::Error| Error::Team(format!("the ranks disagree: {cause}"));
-        let all = self.reduce(serde_json::to_vec(&[own]).map_err(fault)?, |all, next| {
-            all.extend(next);
-            Ok(())
-        })?;
-        let lists = serde_json::Deserializer::from_slice(&all).into_iter();
-        lists.map(|list| list.map(|[value]: [T; 1]| value).map_err(fault)).collect()
     }
-
-    /// The sum over the ranks, taken in their order, so that it is the same in every run.
-    pub fn all_reduce(&self, own: &[f32]) -> Result<Vec<f32>, Error> {
-        let bytes = own.iter().flat_map(|value| value.to_le_bytes()).collect();
-        let sums = self.reduce(bytes, |sums, terms| {
-            if sums.len() != terms.len() {
-                return Err("the ranks train models of different sizes".into());
-            }
-            for (sum, &term) in sums.as_chunks_mut().0.iter_mut().zip(terms.as_chunks().0) {
-                *sum = (f32::from_le_bytes(*sum) + f32::from_le_bytes(term)).to_le_bytes();
-            }
-            Ok(())
-        })?;
-        Ok(sums.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
-    }
-
-    /// Rank 0 merges each rank's bytes into its own, and sends all the result.
-    fn reduce(
-        &self,
-        mut own: Vec<u8>,
-        merge: impl Fn(&mut Vec<u8>, Vec<u8>) -> Result<(), String>,
-    ) -> Result<Vec<u8>, Error> {
-        let Some(Network { transport, runtime, deadline }) = &self.network else {
-            return Ok(own);
-        };
-        let transport = &mut *transport.borrow_mut();
-        within(runtime, *deadline, async {
-            match transport {
-                Transport::Follower(leader) => {
-                    leader.send(&own).await?;
-                    leader.receive().await
-                }
-                Transport::Leader(followers) => {
-                    for follower in followers.iter_mut() {
-                        merge(&mut own, follower.receive().await?)?;
-                    }
-                    for follower in followers {
-                        follower.send(&own).await?;
-                    }
-                    Ok(own)
-                }
-            }
-        })
-    }
-}
-
-fn within<T>(
-    runtime: &Runtime,
-    deadline: Duration,
-    work: impl Future<Output = Result<T, String>>,
-) -> Result<T, Error> {
-    let late =
-        |_| Err(format!("another rank has not answered in {deadline:?}, which --deadline sets"));
-    let result = runtime.block_on(async { tokio::time::timeout(deadline, work).await });
-    result.unwrap_or_else(late).map_err(Error::Team)
 }

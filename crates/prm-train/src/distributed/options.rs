@@ -1,14 +1,76 @@
 //! A process's place among those that train together.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use prm_core::Device;
+use serde::{Deserialize, Serialize};
+
+use super::launcher;
 use crate::Error;
+
+/// What carries the gradients between the ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Collective {
+    /// NCCL on CUDA if it is installed, else MPI under `mpirun` if the build has it, else sockets.
+    #[default]
+    Auto,
+    /// Through rank 0's memory. It needs nothing installed.
+    Socket,
+    /// The cargo feature `mpi`.
+    Mpi,
+    /// For CUDA.
+    Nccl,
+}
+
+impl Collective {
+    pub(super) fn resolve(self, device: Device) -> Self {
+        match self {
+            Self::Auto if Self::Nccl.check(device).is_ok() => Self::Nccl,
+            Self::Auto if cfg!(feature = "mpi") && launcher::is_mpi() => Self::Mpi,
+            Self::Auto => Self::Socket,
+            given => given,
+        }
+    }
+
+    /// Fails if this process could not use it.
+    pub(super) fn check(self, device: Device) -> Result<(), Error> {
+        let obstacle = match (self, device) {
+            (Self::Mpi, _) if !cfg!(feature = "mpi") => {
+                Some("this build has no MPI, which is the cargo feature `mpi`".into())
+            }
+            (Self::Nccl, Device::Cuda(_)) => {
+                device.requirements()?.into_iter().find(|it| !it.is_met).map(|it| it.detail)
+            }
+            (Self::Nccl, _) => Some(format!("NCCL is for CUDA, and the device is {device}")),
+            _ => None,
+        };
+        obstacle.map_or(Ok(()), |cause| Err(Error::Unusable(cause)))
+    }
+}
+
+impl FromStr for Collective {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let mut all = [Self::Auto, Self::Socket, Self::Mpi, Self::Nccl].into_iter();
+        all.find(|it| it.to_string().eq_ignore_ascii_case(text))
+            .ok_or_else(|| Error::Unusable("expected auto, socket, mpi or nccl".into()))
+    }
+}
+
+impl fmt::Display for Collective {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
 
 /// A process's place among those that train together.
 ///
-/// Rank 0 listens on every interface, with no authentication, until all have joined. Burn's
-/// server installs a `tracing` subscriber if there is none, so install yours first.
+/// Rank 0 listens on `address` alone, until all have joined. If `PRM_JOB_TOKEN` is set, it turns
+/// away a process that has another.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DistributedOptions {
@@ -22,32 +84,39 @@ pub struct DistributedOptions {
     pub port: u16,
     /// The longest wait for the others, at the start and in each update.
     pub deadline: Duration,
+    /// What carries the gradients.
+    pub collective: Collective,
+    /// Whether the launcher listens on `port` itself, as torchrun does.
+    is_port_taken: bool,
 }
 
 impl DistributedOptions {
     /// Rank `rank` of `size`, with port 29500 and a deadline of half an hour, as PyTorch has them.
     pub fn new(rank: usize, size: usize, address: &str) -> Self {
-        Self { rank, size, address: address.into(), port: 29500, deadline: Duration::from_mins(30) }
+        Self {
+            rank,
+            size,
+            address: address.into(),
+            port: 29500,
+            deadline: Duration::from_mins(30),
+            collective: Collective::Auto,
+            is_port_taken: false,
+        }
     }
 
-    /// From `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and `MASTER_PORT`. `None` for a process alone.
+    /// From `RANK`, `WORLD_SIZE`, `MASTER_ADDR` and `MASTER_PORT`, or else from what `mpirun` or
+    /// `srun` sets. `None` for a process alone.
     pub fn from_environment() -> Result<Option<Self>, Error> {
-        let Some(size) = variable("WORLD_SIZE")?.filter(|&size| size > 1) else {
-            return Ok(None);
-        };
-        let missing =
-            |name| Error::Unusable(format!("WORLD_SIZE is {size}, but {name} is not set"));
-        let rank = variable("RANK")?.ok_or_else(|| missing("RANK"))?;
-        let address: String = variable("MASTER_ADDR")?.ok_or_else(|| missing("MASTER_ADDR"))?;
-        let options = Self::new(rank, size, &address);
-        Ok(Some(Self { port: variable("MASTER_PORT")?.unwrap_or(options.port), ..options }))
+        let found = launcher::place(&|name| std::env::var(name).ok())?;
+        Ok(found.map(|launcher::Place { rank, size, address, port, is_port_taken }| {
+            let options = Self::new(rank, size, &address);
+            Self { port: port.unwrap_or(options.port), is_port_taken, ..options }
+        }))
     }
-}
 
-fn variable<T: FromStr<Err: std::fmt::Display>>(name: &str) -> Result<Option<T>, Error> {
-    let text = std::env::var(name).ok().filter(|text| !text.is_empty());
-    let parse = |text: String| {
-        text.trim().parse().map_err(|cause| Error::Unusable(format!("{name}={text}: {cause}")))
-    };
-    text.map(parse).transpose()
+    /// Rank 0 takes the first of these that is free.
+    pub(super) fn ports(&self) -> impl Iterator<Item = u16> {
+        let offsets = if self.is_port_taken { 101..105 } else { 0..1 };
+        offsets.map(|offset| self.port.wrapping_add(offset))
+    }
 }

@@ -112,23 +112,7 @@ impl Benchmark {
         scorer: &Scorer,
         observer: &mut dyn Observer,
     ) -> Result<Vec<Scores>, Error> {
-        let mut scored: Vec<Scored> = Vec::new();
-        observer.during("scoring", 0..self.solutions.len(), |observer| {
-            self.solutions.chunks(WINDOW).try_for_each(|window| {
-                scorer.score(window, observer).map(|more| scored.extend(more))
-            })
-        })?;
-        let mut failures = scored.iter().filter_map(|scored| scored.as_ref().err());
-        if let Some(first) = failures.next() {
-            tracing::warn!(
-                "{} solutions have no scores and count as misses; the first: {first}",
-                failures.count() + 1
-            );
-        }
-        let of = |it: StepScores| {
-            if it.step_scores.is_empty() { vec![it.score] } else { it.step_scores }
-        };
-        Ok(scored.into_iter().map(|scored| scored.ok().map(of)).collect())
+        score(&self.solutions, scorer, observer)
     }
 
     /// Fails if the labels that `kind` needs are missing, so that nobody waits for scores in vain.
@@ -207,4 +191,28 @@ impl Benchmark {
         };
         format!("{:032x}", self.solutions.iter().map(hash).fold(0, u128::wrapping_add))
     }
+}
+
+fn score(
+    solutions: &[Solution],
+    scorer: &Scorer,
+    observer: &mut dyn Observer,
+) -> Result<Vec<Scores>, Error> {
+    let mut scored: Vec<Scored> = Vec::new();
+    observer.during("scoring", 0..solutions.len(), |observer| {
+        solutions
+            .chunks(WINDOW)
+            .try_for_each(|window| scorer.score(window, observer).map(|more| scored.extend(more)))
+    })?;
+    let mut failures = scored.iter().filter_map(|scored| scored.as_ref().err());
+    if let Some(first) = failures.next() {
+        tracing::warn!(
+            "{} solutions have no scores and count as misses; the first: {first}",
+            failures.count() + 1
+        );
+    }
+    let of = |it: StepScores| {
+        if it.step_scores.is_empty() { vec![it.score] } else { it.step_scores }
+    };
+    Ok(scored.into_iter().map(|scored| scored.ok().map(of)).collect())
 }

@@ -12,8 +12,9 @@ use prm_data::{Dataset, Pair, Solution};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Benchmark, Kind};
+use super::{Benchmark, Kind, score};
 use crate::data::CalibrationData;
+use crate::distributed::ProcessGroup;
 use crate::storage::fingerprint;
 use crate::{Error, Observer, Scorer};
 
@@ -207,27 +208,26 @@ impl Validation {
     pub fn score(
         &self,
         scorer: &Scorer,
+        ranks: &ProcessGroup,
         observer: &mut dyn Observer,
     ) -> Result<ValidationScores, Error> {
-        let solutions = self.solutions.score(scorer, observer)?;
-        let pairs = self.pairs.as_ref().map(|pairs| pairs.score(scorer, observer));
-        let pairs = pairs.unwrap_or_else(|| Ok(solutions.clone()))?;
-        Ok(ValidationScores {
-            solutions,
-            pairs,
-            look_ahead: self.look_ahead.score(scorer, observer)?,
-        })
+        let mut score =
+            |all: &Benchmark| ranks.share(&all.solutions, |own| score(own, scorer, observer));
+        let solutions = score(&self.solutions)?;
+        let pairs = self.pairs.as_ref().map_or_else(|| Ok(solutions.clone()), &mut score)?;
+        Ok(ValidationScores { solutions, pairs, look_ahead: score(&self.look_ahead)? })
     }
 
     /// The figures without their intervals, for a look during training.
     pub fn quick_figures(
         &self,
         scorer: &Scorer,
+        ranks: &ProcessGroup,
         observer: &mut dyn Observer,
     ) -> Result<Figures, Error> {
         let mut settings = scorer.settings();
         settings.resamples = 0;
-        Ok(self.figures(&self.score(scorer, observer)?, &settings))
+        Ok(self.figures(&self.score(scorer, ranks, observer)?, &settings))
     }
 
     /// Every figure that the labels allow. `accuracy` is that of the pairs if there are any and the
@@ -281,6 +281,7 @@ impl Validation {
         goal: Goal,
         data: CalibrationData,
         (scorer, scored): (&Scorer, &ValidationScores),
+        ranks: &ProcessGroup,
         observer: &mut dyn Observer,
     ) -> Result<Threshold, Error> {
         let (benchmark, scores, name) = match data {
@@ -288,9 +289,8 @@ impl Validation {
                 (self.solutions.clone(), scored.solutions.clone(), "the validation split")
             }
             CalibrationData::Generated(solutions) => {
-                let benchmark = Benchmark::of_solutions(solutions);
-                let scores = benchmark.score(scorer, observer)?;
-                (benchmark, scores, "fresh generated solutions")
+                let scores = ranks.share(&solutions, |own| score(own, scorer, observer))?;
+                (Benchmark::of_solutions(solutions), scores, "fresh generated solutions")
             }
             CalibrationData::Nowhere => {
                 tracing::info!(

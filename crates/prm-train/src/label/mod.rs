@@ -178,7 +178,8 @@ impl Labelling {
         observer: &mut dyn Observer,
     ) -> Result<Labelled, Error> {
         self.validate()?;
-        let (mut questions, out) = (Question::with_gold(questions)?, setup.out);
+        let (mut questions, out) =
+            (Question::with_gold(questions)?, setup.out.filter(|_| setup.ranks.is_main()));
         keep_outcomes_alone(&mut questions);
         let method = format!("{:?}", self.labeller);
         let mut policies = setup.open(method.split('(').next().unwrap_or_default())?;

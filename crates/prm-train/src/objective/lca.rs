@@ -123,10 +123,8 @@ fn gate<B: TrainingOps>(batch: &Batch<B>) -> Tensor<B, 2> {
         std::array::from_fn(|i| batch.parameters[i].val());
     let vectors = batch.readout.step_vectors();
     let [solutions, steps, width] = vectors.dims();
-    let inner = (vectors.reshape([solutions * steps, width]).matmul(hidden.transpose())
-        + hidden_bias)
-        .tanh();
-    sigmoid(inner.matmul(output.transpose()) + output_bias).reshape([solutions, steps])
+    let inner = B::project(vectors.reshape([solutions * steps, width]), hidden, None) + hidden_bias;
+    sigmoid(B::project(inner.tanh(), output, None) + output_bias).reshape([solutions, steps])
 }
 
 #[cfg(test)]

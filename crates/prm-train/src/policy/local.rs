@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use prm_core::internal::{Draw, Generator, Job, LanguageModel, Reply};
+use prm_core::internal::{Draw, Generator, Job, LanguageModel, Reply, guarded};
 use prm_core::{Dtype, FusedOps, TrainingOps};
 use rayon::prelude::*;
 
@@ -24,8 +24,12 @@ impl Job for Load<'_> {
 
     fn run<B: TrainingOps>(self, device: B::Device) -> Self::Output {
         let (folder, sampling) = (locate_folder(self.model)?, self.sampling);
-        let model =
-            LanguageModel::<B::InnerBackend>::load(&folder, self.dtype, &sampling.system, &device)?;
+        let model = LanguageModel::<B::InnerBackend>::load(
+            &folder,
+            (self.dtype, false),
+            &sampling.system,
+            &device,
+        )?;
         Ok(Box::new(Local::new(model, sampling, CACHE_BYTES)))
     }
 }
@@ -73,7 +77,7 @@ impl<B: FusedOps> Local<B> {
 
         // Ordered by draw: the order of ending would put short replies first.
         let mut gathered = Vec::from_iter(requests.iter().map(|_| BTreeMap::new()));
-        self.generator.generate(&draws, |draw, reply| {
+        let finish = |draw: usize, reply| {
             let index = owners[draw];
             gathered[index].insert(draw, reply);
             if gathered[index].len() < requests[index].count {
@@ -81,13 +85,15 @@ impl<B: FusedOps> Local<B> {
             }
             let replies = std::mem::take(&mut gathered[index]).into_values();
             done(index, &prompts[index].ids, replies.collect())
-        })
+        };
+        guarded(|| self.generator.generate(&draws, finish))?
     }
 }
 
 impl<B: FusedOps> Policy for Local<B> {
     fn identity(&self) -> String {
-        let [decoder, tokenizer] = self.model.fingerprints();
+        // If the device has failed, the first sample says so.
+        let [decoder, tokenizer] = guarded(|| self.model.fingerprints()).unwrap_or_default();
         format!("{:032x}", decoder ^ tokenizer)
     }
 

@@ -16,7 +16,11 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::journal::Journal;
 use super::{Completion, Ending, NamedPolicy, Request, Sampling, solves};
+use crate::distributed::ProcessGroup;
 use crate::{Error, Observer, Start};
+
+/// The prefixes that each of several ranks rolls out before all hear of them, and they are saved.
+const ASKS_PER_EXCHANGE: usize = 128;
 
 /// What is wanted of some samples.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -98,6 +102,7 @@ pub struct Policies {
     seed: u64,
     known: HashMap<String, Outcome>,
     journal: Option<Journal>,
+    ranks: ProcessGroup,
 }
 
 impl Policies {
@@ -108,7 +113,14 @@ impl Policies {
             ));
         }
         let max_tokens = sampling.max_new_tokens;
-        Ok(Self { policies, max_tokens, seed, known: HashMap::new(), journal: None })
+        Ok(Self {
+            policies,
+            max_tokens,
+            seed,
+            known: HashMap::new(),
+            journal: None,
+            ranks: ProcessGroup::alone(),
+        })
     }
 
     /// Keeps every rollout from now on in `OUT.rollouts`, and takes in those that are there.
@@ -137,6 +149,12 @@ impl Policies {
         Ok(())
     }
 
+    /// Has the ranks, which must all ask alike, share the drawing.
+    pub fn shared_by(mut self, ranks: ProcessGroup) -> Result<Self, Error> {
+        self.known = ranks.on_main(|| Ok(std::mem::take(&mut self.known)))?;
+        Ok(Self { ranks, ..self })
+    }
+
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.policies.iter().map(|policy| policy.name.as_str())
     }
@@ -153,31 +171,26 @@ impl Policies {
     pub fn draw(&mut self, asks: &[Ask], observer: &mut dyn Observer) -> Result<(), Error> {
         let keyed = asks.iter().map(|ask| (self.key(ask), ask)).unique_by(|(key, _)| key.clone());
         let new = keyed.filter(|(key, _)| !self.known.contains_key(key)).collect_vec();
-        for (index, named) in self.policies.iter_mut().enumerate() {
-            let own = new.iter().filter(|(_, ask)| ask.policy == index).collect_vec();
-            let requests = own.iter().map(|(_, ask)| Request {
-                problem: &ask.problem.problem,
-                steps: &ask.steps,
-                count: ask.count,
-                seed: hash(&(&named.name, &ask.problem.problem, &ask.steps, ask.branch), self.seed)
-                    as u64,
-                max_tokens: self.max_tokens.saturating_sub(ask.used).max(1),
-                one_step: ask.want == Want::Step,
-            });
-            named.policy.complete(&requests.collect_vec(), &mut |request, completions| {
-                let (key, ask) = own[request];
-                if completions.iter().any(Completion::had_no_room) {
-                    tracing::warn!(
-                        "a prompt fills the context of {}, and has no rollouts",
-                        named.name
-                    );
-                }
-                let outcome = Outcome::new(key.clone(), ask, completions);
-                self.journal.iter_mut().try_for_each(|journal| journal.append(&outcome))?;
-                self.known.insert(key.clone(), outcome);
-                observer.observe(crate::Event::Advanced(ask.count));
-                observer.check_stop()
+        let Self { policies, known, journal, ranks, .. } = self;
+        let mut keep = |outcome: Outcome| {
+            journal.iter_mut().try_for_each(|journal| journal.append(&outcome))?;
+            known.insert(outcome.key.clone(), outcome);
+            Ok::<_, Error>(())
+        };
+        let mut drawing = Drawing { policies, max_tokens: self.max_tokens, seed: self.seed };
+        if ranks.world_size == 1 {
+            return drawing.run(&new, observer, &mut keep);
+        }
+        for some in new.chunks(ASKS_PER_EXCHANGE * ranks.world_size) {
+            let outcomes = ranks.share(some, |own| {
+                let mut outcomes = Vec::new();
+                drawing.run(own, observer, &mut |outcome| {
+                    outcomes.push(outcome);
+                    Ok(())
+                })?;
+                Ok(outcomes)
             })?;
+            outcomes.into_iter().try_for_each(&mut keep)?;
         }
         Ok(())
     }
@@ -198,6 +211,48 @@ impl Policies {
         let name = &self.policies[*policy].name;
         let parts = (name, &problem.problem, &problem.answer, steps, count, want, used, branch);
         format!("{:032x}", hash(&parts, self.seed))
+    }
+}
+
+struct Drawing<'a> {
+    policies: &'a mut [NamedPolicy],
+    max_tokens: usize,
+    seed: u64,
+}
+
+impl Drawing<'_> {
+    /// Draws asks, each given with its key, and hands over each outcome as it comes.
+    fn run(
+        &mut self,
+        asks: &[(String, &Ask)],
+        observer: &mut dyn Observer,
+        keep: &mut dyn FnMut(Outcome) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for (index, named) in self.policies.iter_mut().enumerate() {
+            let own = asks.iter().filter(|(_, ask)| ask.policy == index).collect_vec();
+            let requests = own.iter().map(|(_, ask)| Request {
+                problem: &ask.problem.problem,
+                steps: &ask.steps,
+                count: ask.count,
+                seed: hash(&(&named.name, &ask.problem.problem, &ask.steps, ask.branch), self.seed)
+                    as u64,
+                max_tokens: self.max_tokens.saturating_sub(ask.used).max(1),
+                one_step: ask.want == Want::Step,
+            });
+            named.policy.complete(&requests.collect_vec(), &mut |request, completions| {
+                let (key, ask) = own[request];
+                if completions.iter().any(Completion::had_no_room) {
+                    tracing::warn!(
+                        "a prompt fills the context of {}, and has no rollouts",
+                        named.name
+                    );
+                }
+                keep(Outcome::new(key.clone(), ask, completions))?;
+                observer.observe(crate::Event::Advanced(ask.count));
+                observer.check_stop()
+            })?;
+        }
+        Ok(())
     }
 }
 

@@ -1,8 +1,8 @@
 //! A policy that follows a script, for tests.
 
 use super::{Completion, Ending, NamedPolicy, Policy, Receiver, Request, Sampling};
+use crate::Error;
 use crate::policy::Setup;
-use crate::{Error, Start};
 
 /// Gives the text of a request's sample. A `.` at its end stands for the end of the solution, and
 /// `…` for the token limit.
@@ -35,5 +35,5 @@ impl Policy for Scripted {
 pub fn setup<'a>(scripts: &[Script], sampling: &'a Sampling) -> Setup<'a> {
     let named = |(name, &script): (char, &Script)| NamedPolicy::new(name, Scripted(script));
     let policies = ('a'..).zip(scripts).map(named).collect();
-    Setup { policies, sampling, seed: 0, out: None, start: Start::Fresh }
+    Setup::new(policies, sampling)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{NamedPolicy, Policies, Sampling};
+use crate::distributed::ProcessGroup;
 use crate::{Error, Start};
 
 /// Where rollouts come from, and where results go.
@@ -18,19 +19,29 @@ pub struct Setup<'a> {
     pub out: Option<&'a Path>,
     /// Whether to go on from the rollouts that are there.
     pub start: Start,
+    /// Those that share the rollouts. Only rank 0 writes.
+    pub(crate) ranks: ProcessGroup,
 }
 
 impl<'a> Setup<'a> {
     /// With seed 0, and nothing written.
     pub fn new(policies: Vec<NamedPolicy>, sampling: &'a Sampling) -> Self {
-        Self { policies, sampling, seed: 0, out: None, start: Start::Fresh }
+        Self {
+            policies,
+            sampling,
+            seed: 0,
+            out: None,
+            start: Start::Fresh,
+            ranks: ProcessGroup::alone(),
+        }
     }
 
     /// `job` names the method, so that a resume cannot replace the results of another.
     pub(crate) fn open(self, job: &str) -> Result<Policies, Error> {
         let mut policies = Policies::new(self.policies, self.sampling, self.seed)?;
-        self.out
-            .map_or(Ok(()), |out| policies.keep_beside((out, job), self.sampling, self.start))?;
-        Ok(policies)
+        if let Some(out) = self.out.filter(|_| self.ranks.is_main()) {
+            policies.keep_beside((out, job), self.sampling, self.start)?;
+        }
+        policies.shared_by(self.ranks)
     }
 }

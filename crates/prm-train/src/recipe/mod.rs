@@ -152,6 +152,9 @@ pub struct Training {
     #[serde(rename = "gradient_checkpointing", alias = "activations", with = "renamed::switch")]
     #[doc(alias = "gradient_checkpointing")]
     pub activations: Activations,
+    /// Whether each of several ranks keeps only its share of the gradients and of AdamW's moments,
+    /// as in ZeRO's stage 2. It too sets the memory used, and not the result.
+    pub shard_optimizer: bool,
     /// The most examples of one problem that are kept together, to share their prefixes.
     pub group_size: usize,
     /// Whether the examples are shuffled. If not, they come in the order of the data.
@@ -181,6 +184,7 @@ impl Default for Training {
             batch_size: 32,
             micro_batch_tokens: 1024,
             activations: Activations::default(),
+            shard_optimizer: false,
             group_size: 8,
             shuffle: true,
             checkpoint_every: 100,

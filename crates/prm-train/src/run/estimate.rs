@@ -13,6 +13,15 @@ use crate::{Error, Recipe};
 ///
 /// It is for a full micro-batch. A solution that is longer than one takes more.
 pub fn estimate_memory(recipe: &Recipe, device: Device) -> Result<Memory, Error> {
+    estimate_memory_per_rank(recipe, device, 1)
+}
+
+/// As [`estimate_memory`], for each of so many processes that train together.
+pub fn estimate_memory_per_rank(
+    recipe: &Recipe,
+    device: Device,
+    ranks: usize,
+) -> Result<Memory, Error> {
     recipe.validate()?;
     let Recipe { model, training, objective, .. } = recipe;
     // A warm-up that tunes every weight hands them on in f32.
@@ -27,6 +36,8 @@ pub fn estimate_memory(recipe: &Recipe, device: Device) -> Result<Memory, Error>
         activations: training.activations,
         tokens: training.micro_batch_tokens,
         is_policy: objective.trains_policy(),
+        ranks,
+        is_sharded: training.shard_optimizer,
     };
     let mut backbone = &model.backbone;
     loop {
@@ -42,11 +53,13 @@ pub fn estimate_memory(recipe: &Recipe, device: Device) -> Result<Memory, Error>
 
 /// Linux grants memory that it lacks, and kills the process later without a word.
 #[cfg(target_os = "linux")]
-pub(super) fn check_memory(recipe: &Recipe, device: Device) -> Result<(), Error> {
+pub(super) fn check_memory(recipe: &Recipe, device: Device, ranks: usize) -> Result<(), Error> {
     let machine = rustix::system::sysinfo();
     let have = (machine.totalram + machine.totalswap) as f64 * f64::from(machine.mem_unit) / 1e9;
     // Loading the model will say what is wrong with it.
-    let memory = (device == Device::Cpu).then(|| estimate_memory(recipe, device).ok()).flatten();
+    let memory = (device == Device::Cpu)
+        .then(|| estimate_memory_per_rank(recipe, device, ranks).ok())
+        .flatten();
     let memory = memory.filter(|it| it.total < u64::MAX);
     match memory.map(|it| (it.frozen + it.trained) as f64 / 1e9).filter(|&it| it > have) {
         None => Ok(()),

@@ -25,7 +25,7 @@ pub struct RunFolder {
     lock: Option<fs_err::File>,
     started: Instant,
     /// Another rank writes it, and this one only reads.
-    pub is_followed: bool,
+    is_followed: bool,
 }
 
 impl RunFolder {
@@ -164,7 +164,7 @@ impl RunFolder {
             Some(Err(error @ Error::Newer(_))) => return Err(error),
             Some(Err(error)) => tracing::warn!(
                 "{}; the model is written again from the last checkpoint",
-                error.to_string().lines().next().unwrap_or_default()
+                error.cause()
             ),
         }
         if !self.is_followed {
@@ -198,7 +198,7 @@ fn decisive(recipe: &Recipe) -> Recipe {
     for training in of_stages.chain([&mut recipe.training]) {
         (training.max_updates, training.eval_every) = (None, None);
         (training.checkpoint_every, training.micro_batch_tokens) = (0, 0);
-        training.activations = Default::default();
+        (training.activations, training.shard_optimizer) = Default::default();
     }
     recipe.model.cache_layers.clear();
     recipe.data.train.clear();

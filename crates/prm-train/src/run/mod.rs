@@ -15,7 +15,7 @@ use prm_core::internal::Job;
 use prm_core::{Device, TrainingOps};
 use prm_data::Dataset;
 
-pub use estimate::estimate_memory;
+pub use estimate::{estimate_memory, estimate_memory_per_rank};
 use folder::RunFolder;
 use origin::Origin;
 pub use records::{RunRecord, ScoredSolution, Summary};
@@ -82,10 +82,22 @@ fn launch(
     recipe: &Recipe,
     custom: &dyn Any,
     out: &Path,
-    &TrainOptions { start, device, ref membership, ref data, ref eval_data }: &TrainOptions,
+    options: &TrainOptions,
     observer: &mut dyn Observer,
 ) -> Result<Summary, Error> {
     recipe.validate()?;
+    let ranks = ProcessGroup::join(options.membership.as_ref(), options.device)?;
+    let summary = run_among(&ranks, (recipe, custom), out, options, observer)?;
+    ranks.leave().map(|()| summary)
+}
+
+fn run_among(
+    ranks: &ProcessGroup,
+    (recipe, custom): (&Recipe, &dyn Any),
+    out: &Path,
+    &TrainOptions { start, device, ref data, ref eval_data, .. }: &TrainOptions,
+    observer: &mut dyn Observer,
+) -> Result<Summary, Error> {
     let given = InMemory { train: data.as_ref(), eval: eval_data.as_ref() };
     let mut recipe = recipe.clone().with_absolute_paths()?;
     recipe.data.train.retain(|_| given.train.is_none());
@@ -93,7 +105,6 @@ fn launch(
     if start == Start::Resume && RunFolder::first_version(out)? == Some(1) {
         recipe = recipe.into_version_1();
     }
-    let ranks = &ProcessGroup::join(membership.as_ref())?;
     let mut folder = RunFolder::new(out, &recipe, start, ranks)?;
     let (data, model) = (&recipe.data, &recipe.model);
     let is_from_files = data.train.iter().any(|path| recipe.stage_named(path).is_none());
@@ -102,10 +113,9 @@ fn launch(
             "random weights will not learn real mathematics; pass --backbone, or use lca-lora.ron or lca-frozen.ron"
         );
     }
-    let recipe =
-        ranks.main_process_first(|| stages::resolve(recipe, &mut folder, device, observer))?;
+    let recipe = stages::resolve(recipe, &mut folder, (device, ranks), observer)?;
     #[cfg(target_os = "linux")]
-    estimate::check_memory(&recipe, device)?;
+    estimate::check_memory(&recipe, device, ranks.world_size)?;
     device.run(Run { recipe, given, custom, folder, device, ranks, observer })?
 }
 

@@ -10,7 +10,7 @@ use super::{Origin, Run};
 use crate::data::Corpus;
 use crate::hub::locate_folder;
 use crate::objective::{Grpo, Method};
-use crate::recipe::Backbone;
+use crate::recipe::{Backbone, Tuning};
 use crate::storage::{self, fingerprint, write_folder};
 use crate::tasks::{GrpoTask, PolicyValidation, SftTask};
 use crate::trainer::{Task, Trainer};
@@ -26,8 +26,11 @@ impl Run<'_> {
         let first = first_policy::<B>(recipe, device)?;
         let mut solutions = corpus.train.into_solutions();
         let held_out = Question::group(corpus.validation.into_solutions());
-        let validation =
-            PolicyValidation { problems: problems(held_out), sampling: &recipe.sampling };
+        let validation = PolicyValidation {
+            problems: problems(held_out),
+            sampling: &recipe.sampling,
+            ranks: self.ranks,
+        };
 
         if let Method::Grpo(settings) = &recipe.objective {
             let questions = Question::group(solutions);
@@ -86,14 +89,16 @@ impl Run<'_> {
         tracing::info!("{examples} examples, {planned} updates, {held_out} validation problems");
         trainer.run(folder.path(), observer)?;
         let summary = Summary::of(&trainer.state, planned, examples);
+
+        let model = trainer.model.valid();
+        if ranks.is_main() {
+            write_folder(&folder.join(storage::MODEL), |folder| Ok(model.clone().save(folder)?))?;
+        }
+        let (after, solutions) = validation.run(model, observer)?;
+        let (before, _) = validation.run(first.valid(), observer)?;
         if !ranks.is_main() {
             return Ok(summary);
         }
-
-        let model = trainer.model.valid();
-        write_folder(&folder.join(storage::MODEL), |folder| Ok(model.clone().save(folder)?))?;
-        let (after, solutions) = validation.run(model, observer)?;
-        let (before, _) = validation.run(first.valid(), observer)?;
         let unscored = |solution: Solution| ScoredSolution { solution, scores: None };
         let summary = Summary { before, after, ..summary };
         folder.finish(summary, solutions.into_iter().map(unscored))
@@ -111,8 +116,8 @@ fn first_policy<B: FusedOps>(
 ) -> Result<LanguageModel<B>, Error> {
     Ok(match &recipe.model.backbone {
         Backbone::Pretrained(name) => {
-            let (dtype, system) = (recipe.model.dtype, &recipe.sampling.system);
-            LanguageModel::load(&locate_folder(name)?, dtype, system, device)?
+            let precision = (recipe.model.dtype, recipe.model.tuning == Tuning::Full);
+            LanguageModel::load(&locate_folder(name)?, precision, &recipe.sampling.system, device)?
         }
         Backbone::Random(size) => {
             LanguageModel::random(size, &recipe.data.words(), recipe.seed, device)?

@@ -54,7 +54,8 @@ impl Run<'_> {
         }
         // It shares the frozen weights. If they all train, it is loaded again at the end instead.
         let first = (recipe.model.tuning != Tuning::Full).then(|| model.clone());
-        let (task, trained) = RewardTask::new(recipe, objective, model, (&examples, &validation))?;
+        let (task, trained) =
+            RewardTask::new(recipe, objective, model, (&examples, &validation), self.ranks)?;
         let mut trainer = Trainer::new(recipe, self.ranks, task, trained);
         origin.planned_updates = Some(trainer.task.planned_updates());
         // The folder is made as late as can be, so that a mistake in the command leaves none behind.
@@ -68,24 +69,26 @@ impl Run<'_> {
             (validation.benchmark().solutions(), trainer.task.planned_updates());
         let (count, held_out) = (examples.len(), solutions.len());
         tracing::info!("{count} examples, {planned} updates, {held_out} validation solutions");
-        // A rank cannot tell ahead which examples it will be dealt.
-        if ranks.world_size == 1 {
-            trainer.task.fill_cache(&trainer.model.model, trainer.last_update(), observer)?;
-        }
+        trainer.task.fill_cache(&trainer.model.model, trainer.last_update(), observer)?;
         trainer.run(folder.path(), observer)?;
         let summary = Summary::of(&trainer.state, planned, count);
-        if !ranks.is_main() {
-            return Ok(summary);
-        }
 
         let (mut model, scorer) =
             (trainer.model.model.valid(), trainer.task.scorer(&trainer.model.model)?);
-        let scored = validation.score(&scorer, observer)?;
+        let scored = validation.score(&scorer, ranks, observer)?;
         if let Some(goal) = recipe.calibrate {
             let judged = (&scorer, &scored);
-            model.set_threshold(validation.calibrate(goal, calibration, judged, observer)?);
+            model.set_threshold(validation.calibrate(
+                goal,
+                calibration,
+                judged,
+                ranks,
+                observer,
+            )?);
         }
-        write_folder(&folder.join(storage::MODEL), |folder| Ok(model.save(folder)?))?;
+        if ranks.is_main() {
+            write_folder(&folder.join(storage::MODEL), |folder| Ok(model.save(folder)?))?;
+        }
         let mut settings = scorer.settings();
         settings.threshold = model.threshold().value;
 
@@ -94,10 +97,14 @@ impl Run<'_> {
         drop((model, scorer));
         let first = first.map_or_else(|| first_model(recipe, &backbone, objective, device), Ok)?;
         let first = task.scorer(&first)?;
+        let before = validation.score(&first, ranks, observer)?;
+        if !ranks.is_main() {
+            return Ok(summary);
+        }
         let summary = Summary {
             threshold_chosen_on_validation: validation.benchmark().chose(&threshold),
             threshold: Some(threshold),
-            before: validation.figures(&validation.score(&first, observer)?, &first.settings()),
+            before: validation.figures(&before, &first.settings()),
             after: validation.figures(&scored, &settings),
             baselines: validation.baselines(),
             students,
@@ -120,15 +127,15 @@ impl Run<'_> {
             recipe = Recipe { objective, optimizer, training, ..recipe };
             let out = self.folder.stage(&format!("{number}-warm-up"))?;
             let Self { given, custom, device: place, ranks, .. } = *self;
-            if !ranks.all_gather(out.join(storage::SUMMARY).exists())?[0] {
+            if !ranks.on_main(|| Ok(out.join(storage::SUMMARY).exists()))? {
                 tracing::info!("stage {number}: warm-up");
                 let folder = RunFolder::new(&out, &recipe, Start::Resume, ranks)?;
                 let (recipe, observer) = (recipe.clone(), &mut *self.observer);
                 let run = Run { recipe, given, custom, folder, device: place, ranks, observer };
 
                 run.train_reward_model::<B>(corpus.clone(), device)?;
-                // Rank 0 has yet to write the model when the others end.
-                ranks.all_gather(())?;
+                // Rank 0 has yet to write the summary when the others end.
+                ranks.barrier()?;
             }
             recipe.model.backbone =
                 Backbone::Pretrained(out.join(storage::MODEL).display().to_string());
@@ -171,7 +178,8 @@ fn first_model<B: FusedOps>(
         (settings.layers, settings.head, settings.dtype);
     (options.layout, options.separator, options.seed) =
         (settings.layout, settings.separator.as_deref().map(unescape), Some(recipe.seed));
-    options.step_vector = settings.step_vector;
+    (options.step_vector, options.master_weights) =
+        (settings.step_vector, settings.tuning == Tuning::Full);
     let model = match backbone {
         Backbone::Pretrained(name) => RewardModel::load(&locate_model(name)?, &options, device)?,
         Backbone::Random(size) => {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use prm_core::Device;
 
-use super::{RunFolder, TrainOptions, train};
+use super::{RunFolder, TrainOptions, run_among};
 use crate::data::{Rows, training_rows};
-use crate::policy::NamedPolicy;
-use crate::policy::Setup;
+use crate::distributed::ProcessGroup;
+use crate::policy::{NamedPolicy, Setup};
 use crate::recipe::{Data, Stage};
 use crate::storage::{self, fingerprint, write_file};
 use crate::{Error, Observer, Question, Recipe, Start};
@@ -19,6 +19,7 @@ struct Stages<'a> {
     recipe: &'a Recipe,
     folder: &'a mut RunFolder,
     device: Device,
+    ranks: &'a ProcessGroup,
     observer: &'a mut dyn Observer,
     /// The numbers of the stages that have run.
     done: HashSet<usize>,
@@ -28,11 +29,12 @@ struct Stages<'a> {
 pub fn resolve(
     recipe: Recipe,
     folder: &mut RunFolder,
-    device: Device,
+    (device, ranks): (Device, &ProcessGroup),
     observer: &mut dyn Observer,
 ) -> Result<Recipe, Error> {
     let mut resolved = recipe.clone();
-    let mut stages = Stages { recipe: &recipe, folder, device, observer, done: HashSet::new() };
+    let mut stages =
+        Stages { recipe: &recipe, folder, device, ranks, observer, done: HashSet::new() };
     resolved.rename_inputs(&mut |name| stages.output(name))?;
     Ok(resolved)
 }
@@ -44,12 +46,12 @@ impl Stages<'_> {
             return Ok(name.to_owned());
         };
         let (mut stage, seed) = (stage.clone(), self.recipe.seed.wrapping_add(number as u64));
-        let out = self.folder.stage(&name.to_string_lossy())?;
+        let out = self.ranks.main_process_first(|| self.folder.stage(&name.to_string_lossy()))?;
         let output = match stage {
             Stage::Label { .. } => out.with_extension("jsonl"),
             _ => out.join(storage::MODEL),
         };
-        if self.folder.is_followed || !self.done.insert(number) {
+        if !self.done.insert(number) {
             return Ok(output);
         }
         stage.rename_inputs(&mut |name| self.output(name))?;
@@ -66,7 +68,7 @@ impl Stages<'_> {
                     device: self.device,
                     ..TrainOptions::default()
                 };
-                let summary = train(&run, &out, &options, self.observer)?;
+                let summary = run_among(self.ranks, (&run, &()), &out, &options, self.observer)?;
                 let figures = summary.after.iter();
                 let figures =
                     figures.filter_map(|(key, it)| Some(format!("{key} {:.1}", it.as_f64()?)));
@@ -74,21 +76,21 @@ impl Stages<'_> {
             }
             Stage::Label { data, policies, labelling, .. } => {
                 let questions = questions(&data, seed)?;
-                if is_labelled(&questions, &output)? {
+                if self.ranks.on_main(|| is_labelled(&questions, &output))? {
                     return Ok(output);
                 }
                 let (device, dtype) = (self.device, self.recipe.model.dtype);
                 let policies =
                     policies.iter().map(|spec| NamedPolicy::open(spec, &sampling, device, dtype));
                 let (policies, out) = (policies.try_collect()?, Some(output.as_path()));
-                let setup =
-                    Setup { policies, sampling: &sampling, seed, out, start: Start::Resume };
+                let (start, ranks) = (Start::Resume, self.ranks.clone());
+                let setup = Setup { policies, sampling: &sampling, seed, out, start, ranks };
                 let labelled = labelling.run(questions, setup, self.observer)?;
                 tracing::info!("{labelled}");
             }
             Stage::WarmUp { .. } => {}
         }
-        Ok(output)
+        self.ranks.barrier().map(|()| output)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use prm_core::internal::{PrefixCache, RewardModel};
+use prm_core::internal::{PrefixCache, RewardModel, guarded};
 use prm_core::{FusedOps, Sequence};
 
 use super::vector_cache::{self, VectorCache};
@@ -30,8 +30,8 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl<B: FusedOps> Engine for OnBackend<B> {
-    fn forward(&self, sequences: &[&Sequence]) -> Result<Vec<Vec<f32>>, Error> {
+impl<B: FusedOps> OnBackend<B> {
+    fn logits(&self, sequences: &[&Sequence]) -> Result<Vec<Vec<f32>>, Error> {
         let model = locked(&self.model).clone();
         let Some(mut prefixes) = locked(&self.prefixes).take() else {
             return Ok(vector_cache::read(&model, self.vectors.as_ref(), sequences)?.into_logits());
@@ -39,6 +39,12 @@ impl<B: FusedOps> Engine for OnBackend<B> {
         let readout = model.read_cached(&mut prefixes, sequences);
         *locked(&self.prefixes) = Some(prefixes);
         Ok(readout.into_logits())
+    }
+}
+
+impl<B: FusedOps> Engine for OnBackend<B> {
+    fn forward(&self, sequences: &[&Sequence]) -> Result<Vec<Vec<f32>>, Error> {
+        guarded(|| self.logits(sequences))?
     }
 
     fn fingerprint(&self) -> u128 {

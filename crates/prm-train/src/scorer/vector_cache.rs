@@ -7,7 +7,7 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use prm_core::internal::RewardModel;
+use prm_core::internal::{RewardModel, cache_folder};
 use prm_core::{FusedOps, Readout, Sequence, from_values, to_values};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
@@ -28,10 +28,7 @@ impl VectorCache {
     /// The cache for this model's decoder, under `PRM_CACHE` or else the user's cache folder. It
     /// also keeps the vectors of the same decoder cut after each of `other_layers`.
     pub fn of<B: FusedOps>(model: &RewardModel<B>, other_layers: &[usize]) -> Result<Self, Error> {
-        let root = std::env::var_os("PRM_CACHE")
-            .map(PathBuf::from)
-            .or_else(|| Some(dirs::cache_dir()?.join("prm")));
-        let root = root
+        let root = cache_folder()
             .ok_or_else(|| Error::Unusable("there is no cache folder\n  set PRM_CACHE".into()))?;
         let kept = ((1..).zip(model.vector_fingerprints()))
             .filter(|(layer, _)| *layer == model.layers() || other_layers.contains(layer))

@@ -55,9 +55,13 @@ pub fn write_folder(
         fs_err::create_dir_all(partial)?;
         fill(partial)?;
         checksums::write(partial)?;
-        fs_err::read_dir(partial)?.try_for_each(|entry| {
-            Ok(fs_err::OpenOptions::new().write(true).open(entry?.path())?.sync_all()?)
-        })
+        for entry in fs_err::read_dir(partial)? {
+            // A folder in it has been written in the same way.
+            if let Some(file) = Some(entry?.path()).filter(|path| path.is_file()) {
+                fs_err::OpenOptions::new().write(true).open(file)?.sync_all()?;
+            }
+        }
+        Ok(())
     })
 }
 

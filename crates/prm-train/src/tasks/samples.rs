@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::ops::Range;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use prm_core::internal::LanguageModel;
 use prm_core::{FusedOps, Sequence};
 use prm_data::internal::mean;
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::distributed::ProcessGroup;
 use crate::eval::{Figures, by_name};
 use crate::policy::{Local, Request, Sampling, solves};
 use crate::{Error, Event, Observer, Scored};
@@ -114,6 +115,7 @@ impl SampleStats {
 pub struct PolicyValidation<'a> {
     pub problems: Vec<Problem>,
     pub sampling: &'a Sampling,
+    pub ranks: &'a ProcessGroup,
 }
 
 impl PolicyValidation<'_> {
@@ -122,15 +124,24 @@ impl PolicyValidation<'_> {
         model: LanguageModel<B>,
         observer: &mut dyn Observer,
     ) -> Result<(Figures, Vec<Solution>), Error> {
-        let problems = self.problems.iter().collect_vec();
-        let samples = observer.during("validating", 0..problems.len(), |observer| {
-            sample(model, &problems, (1, 0), (self.sampling, &Splitter::BlankLines), || {
-                observer.observe(Event::Advanced(1));
-                observer.check_stop()
-            })
+        let samples = self.ranks.share(&self.problems.iter().collect_vec(), |own| {
+            let samples = observer.during("validating", 0..own.len(), |observer| {
+                sample(model, own, (1, 0), (self.sampling, &Splitter::BlankLines), || {
+                    observer.observe(Event::Advanced(1));
+                    observer.check_stop()
+                })
+            })?;
+            let sent =
+                |it: Sample| (it.stats(None), (it.solution.steps, it.solution.reasoning_steps));
+            Ok(samples.into_iter().map(sent).collect())
         })?;
-        let means = SampleStats::figures(&samples.iter().map(|it| it.stats(None)).collect_vec());
-        let solutions = samples.into_iter().map(|sample| sample.solution).collect_vec();
+        let (stats, texts): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
+        let solutions = izip!(&self.problems, &stats, texts).map(|(problem, stats, text)| {
+            let mut solution = problem.clone().with_steps(text.0);
+            (solution.reasoning_steps, solution.correct) = (text.1, stats.correct);
+            solution
+        });
+        let (solutions, means) = (solutions.collect_vec(), SampleStats::figures(&stats));
         let mut figures = by_name(Self::accuracy(&solutions));
         figures.extend(means);
         Ok((figures, solutions))

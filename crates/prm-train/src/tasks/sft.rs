@@ -70,7 +70,7 @@ impl<B: TrainingOps> Task<B> for SftTask<'_> {
                 model,
                 model.loss(&replies, how, |_, likelihoods| -likelihoods.sum()),
                 count,
-            );
+            )?;
         }
         Ok(BatchStats {
             examples: kept.len(),

@@ -1,22 +1,22 @@
 //! Checkpoints: the trained parameters, AdamW's moments, and how far the run has come.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use burn::prelude::Backend;
-use prm_core::internal::{read_tensors, write_tensors};
-use prm_core::parameters::Named;
+use prm_core::FusedOps;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::optimizer::Moments;
+use super::buckets::Buckets;
+use super::optimizer::Shard;
+use super::shard_files;
 use crate::Error;
+use crate::distributed::ProcessGroup;
 use crate::storage::{json_line, read_versioned, verify, write_folder};
 
-const VERSION: u32 = 1;
+/// Version 2 adds shards. A checkpoint with none is still written as version 1.
+const VERSION: u32 = 2;
 const STATE: &str = "state.json";
-const TENSORS: [&str; 3] =
-    ["parameters.safetensors", "first_moments.safetensors", "second_moments.safetensors"];
 /// One more than the newest, in case that one is damaged later.
 const KEPT: usize = 2;
 
@@ -56,30 +56,49 @@ impl<R> State<R> {
 struct StateFile<S> {
     format_version: u32,
     optimizer_steps: usize,
+    /// How many ranks each wrote a folder of tensors. With none, the tensors are beside this file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    shards: Option<u16>,
     state: S,
 }
 
-/// The state, the trained parameters and their moments.
-pub type Checkpoint<B, R> = (State<R>, Named<B>, Moments<B>);
-
-pub struct Checkpoints {
+pub struct Checkpoints<'a> {
     pub folder: PathBuf,
+    pub buckets: &'a Buckets,
+    pub ranks: &'a ProcessGroup,
 }
 
-impl Checkpoints {
-    pub fn save<B: Backend>(
+fn shard_folder(checkpoint: &Path, rank: usize) -> PathBuf {
+    checkpoint.join(format!("shard-{rank}"))
+}
+
+impl Checkpoints<'_> {
+    /// Every rank writes its own shard. If there are none, rank 0 needs no other's help.
+    pub fn save<B: FusedOps>(
         &self,
-        state: &State<impl Serialize>,
-        values: &Named<B>,
-        moments: &Moments<B>,
+        (state, optimizer_steps): (&State<impl Serialize>, usize),
+        shards: &[Shard<B>],
     ) -> Result<(), Error> {
+        let (ranks, is_sharded) = (self.ranks, self.buckets.is_sharded);
+        let write_tensors = |folder: &Path| shard_files::write(folder, self.buckets, shards);
+        // The checkpoint has another name until it is whole, which rank 0 passes on.
+        let write_shard = |partial: &Path| {
+            let name = ranks.on_main(|| Ok(partial.file_name().unwrap_or_default().to_owned()))?;
+            write_folder(&shard_folder(&self.folder.join(name), ranks.rank), write_tensors)?;
+            ranks.barrier()
+        };
+        if !ranks.is_main() {
+            return if is_sharded { write_shard(&self.folder) } else { Ok(()) };
+        }
         write_folder(&self.folder.join(format!("update-{:08}", state.update)), |folder| {
-            for (file, tensors) in
-                TENSORS.into_iter().zip([values, &moments.first, &moments.second])
-            {
-                write_tensors(&folder.join(file), tensors)?;
+            if is_sharded {
+                write_shard(folder)?
+            } else {
+                write_tensors(folder)?
             }
-            let file = StateFile { format_version: VERSION, optimizer_steps: moments.steps, state };
+            let format_version = if is_sharded { VERSION } else { 1 };
+            let shards = is_sharded.then_some(ranks.world_size as u16);
+            let file = StateFile { format_version, optimizer_steps, shards, state };
             Ok(fs_err::write(folder.join(STATE), json_line(&file)?)?)
         })?;
         for old in self.list()?.iter().rev().skip(KEPT) {
@@ -88,32 +107,35 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// The newest checkpoint, whose tensors must have the names and sizes of `like`.
-    pub fn load<B: Backend, R: DeserializeOwned>(
+    /// Reads the newest checkpoint into `shards`, and gives its state and its optimizer's steps.
+    pub fn load<B: FusedOps, R: DeserializeOwned>(
         &self,
-        like: &Named<B>,
-    ) -> Result<Option<Checkpoint<B, R>>, Error> {
+        shards: &mut [Shard<B>],
+    ) -> Result<Option<(State<R>, usize)>, Error> {
         let Some(folder) = self.list()?.pop() else {
             return Ok(None);
         };
-        let damaged = |error: Error| match error {
+        let mut read = || {
+            let file: StateFile<_> = read_versioned(&folder.join(STATE), VERSION)?;
+            let folders = match file.shards {
+                Some(count @ 1..) => {
+                    (0..count.into()).map(|it| shard_folder(&folder, it)).collect()
+                }
+                _ => vec![folder.clone()],
+            };
+            // If one rank's share is damaged, the others stop with it.
+            folders[self.ranks.shard(folders.len())].iter().try_for_each(|it| verify(it))?;
+            shard_files::read(&folders, self.buckets, shards)?;
+            Ok(Some((file.state, file.optimizer_steps)))
+        };
+        read().map_err(|error| match error {
             Error::Newer(_) => error,
             _ => Error::Unusable(format!(
                 "{}\n  delete {} to resume from an earlier point",
-                error.to_string().lines().next().unwrap_or_default(),
+                error.cause(),
                 folder.display()
             )),
-        };
-        let file: StateFile<_> = read_versioned(&folder.join(STATE), VERSION).map_err(damaged)?;
-        verify(&folder).map_err(damaged)?;
-        let [values, first, second] = TENSORS.map(|name| {
-            read_tensors(&folder.join(name), like).map_err(|error| damaged(error.into()))
-        });
-        Ok(Some((
-            file.state,
-            values?,
-            Moments { steps: file.optimizer_steps, first: first?, second: second? },
-        )))
+        })
     }
 
     /// Oldest first.

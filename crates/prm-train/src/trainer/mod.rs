@@ -1,25 +1,30 @@
 //! The one training loop. What it trains, and on what, is a [`Task`]'s business.
 
+mod buckets;
 mod checkpoint;
 mod gradient;
 mod metrics;
 mod optimizer;
+mod shard_files;
 
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Instant;
 
 use burn::module::AutodiffModule;
+use itertools::izip;
 use prm_core::internal::Forest;
 use prm_core::{Sequence, TrainingOps, parameters};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use buckets::Buckets;
 use checkpoint::Checkpoints;
 pub use checkpoint::State;
 pub use gradient::Gradient;
-use gradient::{Totals, norm_and_sum};
+use gradient::{Totals, squares_and_sum};
 use metrics::MetricsLog;
-use optimizer::Moments;
+use optimizer::Shard;
 
 use crate::distributed::ProcessGroup;
 use crate::eval::Figures;
@@ -43,7 +48,7 @@ pub trait Task<B: TrainingOps> {
         update: &mut Update<B, Self::Rollouts>,
     ) -> Result<BatchStats, Error>;
 
-    /// The validation figures, for a look during training.
+    /// The validation figures, for a look during training. Every rank takes a share.
     fn validate(&self, model: &Self::Model, observer: &mut dyn Observer) -> Result<Figures, Error>;
 }
 
@@ -51,7 +56,7 @@ pub trait Task<B: TrainingOps> {
 pub struct Update<'a, B: TrainingOps, R = ()> {
     /// It may change only in ways that an interrupted update can leave behind.
     pub state: &'a mut State<R>,
-    pub gradient: Gradient<B>,
+    pub gradient: Gradient<'a, B>,
     pub ranks: &'a ProcessGroup,
     pub observer: &'a mut dyn Observer,
     budget: usize,
@@ -85,7 +90,10 @@ pub struct BatchStats {
 pub struct Trainer<'a, B: TrainingOps, T: Task<B>> {
     recipe: &'a Recipe,
     ranks: &'a ProcessGroup,
-    moments: Moments<B::InnerBackend>,
+    buckets: Rc<Buckets>,
+    /// One for each bucket.
+    shards: Vec<Shard<B::InnerBackend>>,
+    optimizer_steps: usize,
     pub task: T,
     pub model: T::Model,
     pub state: State<T::Rollouts>,
@@ -94,8 +102,15 @@ pub struct Trainer<'a, B: TrainingOps, T: Task<B>> {
 impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
     /// A trainer at update 0. `model` must be tuned as the recipe says.
     pub fn new(recipe: &'a Recipe, ranks: &'a ProcessGroup, task: T, model: T::Model) -> Self {
-        let moments = Moments::zeros_like(&parameters::values(&model));
-        Self { recipe, ranks, moments, task, model, state: State::default() }
+        let place =
+            if recipe.training.shard_optimizer { [ranks.rank, ranks.world_size] } else { [0, 1] };
+        // The CPU's calls cost nothing, and its copies do.
+        let share = !B::IS_CPU || ranks.world_size > 1;
+        let buckets = Rc::new(Buckets::new(parameters::sizes(&model), share, place));
+        let values = parameters::values(&model);
+        let shards = buckets.all.iter().map(|bucket| Shard::new(bucket, &values)).collect();
+        let state = State::default();
+        Self { recipe, ranks, buckets, shards, optimizer_steps: 0, task, model, state }
     }
 
     /// Frees the model and the optimizer's state.
@@ -110,19 +125,27 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
 
     /// Goes on from the folder's newest checkpoint, if any, to the last update.
     pub fn run(&mut self, folder: &Path, observer: &mut dyn Observer) -> Result<(), Error> {
-        let checkpoints = Checkpoints { folder: folder.join("checkpoints") };
-        if let Some((state, values, moments)) =
-            checkpoints.load(&parameters::values(&self.model))?
-        {
-            tracing::info!("resuming after update {}", state.update);
-            self.model = parameters::replace(self.model.clone(), values);
-            (self.state, self.moments) = (state, moments);
+        let (buckets, ranks) = (&*self.buckets.clone(), self.ranks);
+        let checkpoints = Checkpoints { folder: folder.join("checkpoints"), buckets, ranks };
+        if let Some(found) = checkpoints.load(&mut self.shards)? {
+            (self.state, self.optimizer_steps) = found;
+            tracing::info!("resuming after update {}", self.state.update);
         }
         let open = || MetricsLog::open(&folder.join(METRICS), self.state.metrics_bytes);
-        let mut log = self.ranks.is_main().then(open).transpose()?;
-        if self.ranks.all_gather(self.state.update)?.iter().any(|&it| it != self.state.update) {
-            return Err(Error::Team("the ranks found different checkpoints under --out".into()));
+        let mut log = ranks.is_main().then(open).transpose()?;
+        let start = (self.state.update, buckets.is_sharded);
+        if ranks.all_gather(start)?.iter().any(|&other| other != start) {
+            let cause =
+                "the ranks found different checkpoints, or differ in training.shard_optimizer";
+            return Err(Error::Team(cause.into()));
         }
+        if ranks.world_size > 1 && !buckets.is_sharded {
+            // Unlike devices may have rounded the first weights differently.
+            for Shard([values, ..]) in &mut self.shards {
+                *values = ranks.collectives().broadcast(values.clone())?;
+            }
+        }
+        self.update_model()?;
         let (last, every) = (self.last_update(), self.recipe.training.checkpoint_every);
 
         let mut saved = self.state.update;
@@ -132,12 +155,18 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
                 let update = self.state.update;
                 let is_due = match advanced {
                     Ok(()) => update == last || update.is_multiple_of(every),
-                    Err(Error::Interrupted | Error::Team(_)) => update > saved,
+                    Err(Error::Interrupted) => update > saved,
+                    // A rank that has gone took its shard along.
+                    Err(Error::Team(_)) => update > saved && !buckets.is_sharded,
                     Err(_) => false,
                 };
-                if is_due && let Some(log) = &log {
-                    self.save(&checkpoints, log)?;
+                if is_due {
+                    self.save(&checkpoints, log.as_ref())?;
                     saved = update;
+                }
+                if let Err(Error::Interrupted) = advanced {
+                    // A launcher kills the other ranks once one has gone.
+                    ranks.barrier()?;
                 }
                 advanced?;
             }
@@ -156,11 +185,18 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
         let (started, budget) = (Instant::now(), self.recipe.training.micro_batch_tokens);
-        let (state, ranks, gradient) = (&mut self.state, self.ranks, Gradient::default());
-        let mut update = Update { state, gradient, ranks, observer, budget };
+        let (ranks, buckets) = (self.ranks, self.buckets.clone());
+        if ranks.all_gather(observer.wants_stop())?.contains(&true) {
+            return Err(Error::Interrupted);
+        }
+        // Several ranks stop only here, where they can do so together.
+        let observer = &mut Unstoppable { observer, is_so: ranks.world_size > 1 };
+        let gradient = Gradient::new(&buckets, ranks, self.shards[0].0[0].device());
+        let mut update = Update { state: &mut self.state, gradient, ranks, observer, budget };
         let batch = self.task.train_step(&self.model, &mut update)?;
-        let gradient = update.gradient;
-        let record = (batch.examples > 0).then(|| self.step(gradient, &batch)).transpose()?;
+        let Update { gradient, .. } = { update };
+        let totals = (batch.examples > 0).then(|| gradient.into_totals()).transpose()?;
+        let record = totals.map(|totals| self.step(totals, &batch)).transpose()?;
         let seconds = started.elapsed().as_secs_f64();
         self.state.update += 1;
         self.state.seconds += seconds;
@@ -174,8 +210,7 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
         record.seconds = seconds;
         // The update stands even if its validation is interrupted, so its line is always written.
         let every = self.recipe.training.eval_every;
-        let is_due =
-            ranks.is_main() && every.is_some_and(|every| record.update.is_multiple_of(every));
+        let is_due = every.is_some_and(|every| record.update.is_multiple_of(every));
         let validated = is_due.then(|| self.task.validate(&self.model, observer)).transpose();
         record.validation = validated.as_ref().ok().cloned().flatten();
         log.into_iter().try_for_each(|log| log.append(&record))?;
@@ -183,19 +218,28 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
         validated.map(drop)
     }
 
-    /// Nothing changes unless this succeeds, so a checkpoint after a failure is still a true one.
-    fn step(&mut self, gradient: Gradient<B>, batch: &BatchStats) -> Result<UpdateRecord, Error> {
-        let (update, values) = (self.state.update + 1, parameters::values(&self.model));
-        let Totals { gradients, norm: gradient_norm, loss } =
-            gradient.into_totals(&values, self.ranks)?;
+    /// Unless the optimizer is sharded, nothing changes if this fails, so a checkpoint after a
+    /// failure is still a true one.
+    fn step(
+        &mut self,
+        totals: Totals<B::InnerBackend>,
+        batch: &BatchStats,
+    ) -> Result<UpdateRecord, Error> {
+        let update = self.state.update + 1;
+        let Totals { gradients, used, norm: gradient_norm, loss } = totals;
         for (value, what) in [(loss, "loss"), (gradient_norm, "gradient")] {
             value.is_finite().then_some(()).ok_or(Error::NotFinite { update, what })?;
         }
 
         let optimizer = &self.recipe.optimizer;
         let rate = optimizer.rate_at(update, self.task.planned_updates());
-        let values = optimizer.step(&values, (gradients, gradient_norm), rate, &mut self.moments);
-        self.model = parameters::replace(self.model.clone(), values);
+        let step = optimizer.step(self.optimizer_steps, rate, gradient_norm);
+        let all = izip!(std::mem::take(&mut self.shards), &self.buckets.all, gradients);
+        let stepped = all.map(|(shard, bucket, gradient)| {
+            gradient.into_iter().fold(shard, |it, gradient| it.step(bucket, gradient, &used, step))
+        });
+        (self.shards, self.optimizer_steps) = (stepped.collect(), self.optimizer_steps + 1);
+        self.update_model()?;
         Ok(UpdateRecord {
             update,
             loss,
@@ -209,12 +253,45 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
         })
     }
 
-    fn save(&mut self, checkpoints: &Checkpoints, log: &MetricsLog) -> Result<(), Error> {
-        let (update, values) = (self.state.update, parameters::values(&self.model));
-        if !norm_and_sum(&values, Vec::new()).0.is_finite() {
+    /// Gives the model the values that the optimizer has.
+    fn update_model(&mut self) -> Result<(), Error> {
+        let mut fresh = parameters::Named::new();
+        for (bucket, Shard([values, ..])) in self.buckets.all.iter().zip(&self.shards) {
+            if self.buckets.is_sharded {
+                // A bucket at a time, or the model would be there twice.
+                let whole = self.ranks.collectives().all_gather(values.clone())?;
+                self.model = parameters::replace(self.model.clone(), bucket.split(&whole));
+            } else {
+                fresh.extend(bucket.split(values));
+            }
+        }
+        self.model = parameters::replace(self.model.clone(), fresh);
+        Ok(())
+    }
+
+    fn save(&mut self, checkpoints: &Checkpoints, log: Option<&MetricsLog>) -> Result<(), Error> {
+        let values = self.shards.iter().map(|Shard([values, ..])| values);
+        if !squares_and_sum(values, Vec::new()).0.is_finite() {
+            let update = self.state.update;
             return Err(Error::NotFinite { update, what: "norm of the weights" });
         }
-        self.state.metrics_bytes = log.sync()?;
-        checkpoints.save(&self.state, &values, &self.moments)
+        self.state.metrics_bytes = log.map_or(Ok(0), MetricsLog::sync)?;
+        checkpoints.save((&self.state, self.optimizer_steps), &self.shards)
+    }
+}
+
+/// Passes events on, and if `is_so`, never asks to stop.
+struct Unstoppable<'a> {
+    observer: &'a mut dyn Observer,
+    is_so: bool,
+}
+
+impl Observer for Unstoppable<'_> {
+    fn observe(&mut self, event: Event) {
+        self.observer.observe(event);
+    }
+
+    fn wants_stop(&self) -> bool {
+        !self.is_so && self.observer.wants_stop()
     }
 }

@@ -1,25 +1,41 @@
-//! AdamW over named parameters, with a schedule and clipping by the global norm.
+//! AdamW over flat buckets, with a schedule and clipping by the global norm.
 
-use burn::prelude::Backend;
+use burn::prelude::Tensor;
 use prm_core::FusedOps;
 use prm_core::parameters::{AdamStep, Named};
 
+use super::buckets::Bucket;
 use crate::recipe::Optimizer;
 
-/// AdamW's memory.
-pub struct Moments<B: Backend> {
-    /// The steps taken.
-    pub steps: usize,
-    pub first: Named<B>,
-    pub second: Named<B>,
-}
+/// This rank's shard of one bucket: the values, and AdamW's two moments.
+pub struct Shard<B: FusedOps>(pub [Tensor<B, 1>; 3]);
 
-impl<B: Backend> Moments<B> {
-    pub fn zeros_like(parameters: &Named<B>) -> Self {
-        let zeros = || {
-            parameters.iter().map(|(name, values)| (name.clone(), values.zeros_like())).collect()
-        };
-        Self { steps: 0, first: zeros(), second: zeros() }
+impl<B: FusedOps> Shard<B> {
+    pub fn new(bucket: &Bucket, values: &Named<B>) -> Self {
+        let values = bucket.shard_of(values);
+        let (first, second) = (values.zeros_like(), values.zeros_like());
+        Self([values, first, second])
+    }
+
+    /// As in PyTorch, a parameter that is not `used` stays as it is, and so do its moments.
+    pub fn step(
+        self,
+        bucket: &Bucket,
+        gradient: Tensor<B, 1>,
+        used: &[bool],
+        step: AdamStep,
+    ) -> Self {
+        let idle = bucket.kept().filter(|(part, ..)| !used[part.number]);
+        let idle =
+            idle.map(|(.., range)| (self.0.clone().map(|it| it.slice(range.clone())), range));
+        let (idle, [values, first, second]) = (Vec::from_iter(idle), self.0);
+        let stepped = B::adam_w([values, gradient, first, second], step);
+        Self(idle.into_iter().fold(stepped, |stepped, (before, range)| {
+            let mut before = before.into_iter();
+            stepped.map(|new| {
+                before.next().into_iter().fold(new, |new, old| new.slice_assign(range.clone(), old))
+            })
+        }))
     }
 }
 
@@ -31,47 +47,25 @@ impl Optimizer {
         self.rate * ramp(update, self.warmup).min(ramp(total + 1 - update, self.decay)).min(1.0)
     }
 
-    /// The new values of the parameters that have a gradient. `norm` is that of all the gradients.
-    pub(crate) fn step<B: FusedOps>(
-        &self,
-        parameters: &Named<B>,
-        (gradients, norm): (Named<B>, f32),
-        rate: f64,
-        moments: &mut Moments<B>,
-    ) -> Named<B> {
+    /// The step after so many others, for gradients that have the norm `norm` in all.
+    pub(crate) fn step(&self, steps: usize, rate: f64, norm: f32) -> AdamStep {
         let &Self { betas, epsilon, weight_decay, clip, .. } = self;
         // PyTorch's `clip_grad_norm_`.
         let gradient_scale = clip.map_or(1.0, |clip| (clip / (norm + 1e-6)).min(1.0));
-        let step =
-            AdamStep { steps: moments.steps, rate, betas, epsilon, weight_decay, gradient_scale };
-
-        let mut stepped = Named::new();
-        for (name, gradient) in gradients {
-            // Taken out, so that they are updated in place.
-            let kept = moments.first.remove(&name).zip(moments.second.remove(&name));
-            let (first, second) = kept.expect("every trained parameter has moments");
-            let [values, first, second] =
-                B::adam_w([parameters[&name].clone(), gradient, first, second], step);
-            moments.first.insert(name.clone(), first);
-            moments.second.insert(name.clone(), second);
-            stepped.insert(name, values);
-        }
-        moments.steps += 1;
-        stepped
+        AdamStep { steps, rate, betas, epsilon, weight_decay, gradient_scale }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use burn::backend::Flex;
-    use burn::prelude::Tensor;
     use prm_core::to_values;
 
     use super::*;
-    use crate::trainer::gradient::norm_and_sum;
+    use crate::trainer::buckets::Buckets;
 
     fn named(a: f32, b: f32) -> Named<Flex> {
-        [("a", a), ("b", b)]
+        [("a", a), ("idle", 7.0), ("b", b)]
             .map(|(name, value)| (name.into(), Tensor::from_floats([value], &Default::default())))
             .into()
     }
@@ -87,17 +81,16 @@ mod tests {
     /// The gradient (3, −4) is clipped as a whole, to (0.6, −0.8). With ε = 1 the first step is
     /// then `−rate · g / (|g| + 1)`, after a decay of `rate · 0.5`.
     #[test]
-    fn clipping_is_by_the_norm_of_all_gradients_together() {
+    fn clipping_is_by_the_norm_of_all_gradients_and_an_unused_parameter_stays() {
         let optimizer = Optimizer { epsilon: 1.0, weight_decay: 0.5, ..Optimizer::default() };
-        let (parameters, gradients) = (named(1.0, 2.0), named(3.0, -4.0));
-        assert_eq!(norm_and_sum(&gradients, Vec::new()).0, 5.0);
-        let stepped = optimizer.step(
-            &parameters,
-            (gradients, 5.0),
-            0.1,
-            &mut Moments::zeros_like(&parameters),
-        );
-        for (name, expected) in [("a", 0.95 - 0.06 / 1.6), ("b", 1.9 + 0.08 / 1.8)] {
+        let sizes = ["a", "idle", "b"].map(|name| (name.into(), 1));
+        let bucket = &Buckets::new(sizes.into(), true, [0, 1]).all[0];
+        let (gradient, step) = (bucket.shard_of(&named(3.0, -4.0)), optimizer.step(0, 0.1, 5.0));
+        let shard = Shard::new(bucket, &named(1.0, 2.0));
+        let [values, first, _] = shard.step(bucket, gradient, &[true, false, true], step).0;
+        assert_eq!(to_values(bucket.split(&first)["idle"].clone()), [0.0]);
+        let stepped = bucket.split(&values);
+        for (name, expected) in [("a", 0.95 - 0.06 / 1.6), ("idle", 7.0), ("b", 1.9 + 0.08 / 1.8)] {
             assert!((to_values(stepped[name].clone())[0] - expected).abs() < 1e-6);
         }
     }

@@ -41,6 +41,16 @@ mod wgpu {
     }
 
     #[test]
+    fn the_doctor_finds_the_adapter_and_trusts_it() {
+        let report = Scratch::new().json("doctor --device wgpu --json").remove(0);
+        assert!(
+            report["ok"] == true && report["requirements"][0]["name"] == "adapters",
+            "{report}"
+        );
+        assert!(report["checks"][0]["gradients"].as_f64() > Some(0.0), "{report}");
+    }
+
+    #[test]
     fn a_lone_row_is_the_cpus() {
         let scratch = Scratch::new();
         scratch.write("row.jsonl", r#"{"problem": "1+1?", "steps": []}"#);
@@ -100,6 +110,22 @@ mod wgpu {
         let (half, single) = (losses("--device wgpu --dtype f16"), losses("--dtype f16"));
         assert_close(&half, &single, 2e-2);
         assert!((half[0] - single[0]).abs() > 1e-6, "{half:?} were not rounded");
+    }
+
+    /// Steps of 1e-6 are lost on a weight in 16 bits.
+    #[test]
+    fn full_tuning_in_16_bits_keeps_master_weights() {
+        let scratch = Scratch::new();
+        let flags = "--backbone fixtures/qwen2 --data fixtures/solutions.jsonl --max-updates 2 \
+            --set data.validation_share=0 --set optimizer.learning_rate=0.000001";
+        let [mixed, single] = [("wgpu", "f16"), ("cpu", "f32")].map(|(device, dtype)| {
+            scratch.train(device, &format!("{flags} --device {device} --dtype {dtype}"));
+            scratch.tensors(&format!("{device}/checkpoints/update-00000002/parameters.safetensors"))
+        });
+        assert_close(&mixed, &single, 1e-5);
+        let (half, whole) = (scratch.losses("wgpu"), scratch.losses("cpu"));
+        assert_close(&half, &whole, 2e-2);
+        assert!((half[0] - whole[0]).abs() > 1e-6, "{half:?} were not rounded");
     }
 
     #[test]

@@ -1,143 +1,243 @@
-//! Several processes on one run. Rank 0 listens on every interface, so each test has a network
-//! namespace of its own. Not every machine allows those: pass `-- --include-ignored`.
+//! Several processes on one run, over sockets on loopback.
 
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::objectives::{PAIRED, other_objectives};
 use crate::resume::{LONG, assert_same_run, signal};
 use crate::scratch::{Scratch, assert_close, assert_fails, text};
 
-/// A process that holds a namespace open, with loopback alone in it.
-struct Network(Child);
+pub const SHARDED: &str = "--set training.shard_optimizer=true";
 
-impl Network {
-    fn new() -> Self {
-        let mut holder = Command::new("unshare")
-            .args(["--map-root-user", "--net", "sh", "-c", "ip link set lo up && echo && exec cat"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        holder.stdout.as_mut().unwrap().read_exact(&mut [0]).expect("a network namespace");
-        Self(holder)
+pub struct Job<'a> {
+    scratch: &'a Scratch,
+    /// Of its own, so that no other test can take its port.
+    pub address: Ipv4Addr,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(scratch: &'a Scratch) -> Self {
+        static JOBS: AtomicU16 = AtomicU16::new(2);
+        let [.., high, low] = std::process::id().to_be_bytes();
+        let own = JOBS.fetch_add(1, Ordering::Relaxed) as u8;
+        Self { scratch, address: Ipv4Addr::new(127, high | 1, low, own) }
     }
 
-    fn start(&self, scratch: &Scratch, [rank, size]: [usize; 2], flags: &str) -> Child {
-        let holder = self.0.id().to_string();
-        let enter = ["nsenter", "--user", "--net", "--preserve-credentials", "--target", &holder];
-        (scratch.command_under(&enter, &format!("train --recipe tiny.ron {flags}")))
-            .envs([("RANK", rank.to_string()), ("WORLD_SIZE", size.to_string())])
-            .env("MASTER_ADDR", "127.0.0.1")
-            .spawn()
-            .unwrap()
+    fn command(&self, [rank, size]: [usize; 2], flags: &str) -> Command {
+        let mut command = self.scratch.command(&format!("train --recipe tiny.ron {flags}"));
+        command.envs([("RANK", rank.to_string()), ("WORLD_SIZE", size.to_string())]);
+        command.env("MASTER_ADDR", self.address.to_string()).env("RAYON_NUM_THREADS", "1");
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn start(&self, place: [usize; 2], flags: &str) -> Child {
+        self.command(place, flags).spawn().unwrap()
+    }
+
+    pub fn start_all(&self, size: usize, flags: &str) -> Vec<Child> {
+        (0..size).map(|rank| self.start([rank, size], flags)).collect()
     }
 
     #[track_caller]
-    fn train(&self, scratch: &Scratch, size: usize, flags: &str) {
-        let ranks = Vec::from_iter((0..size).map(|rank| self.start(scratch, [rank, size], flags)));
-        for (rank, child) in ranks.into_iter().enumerate() {
-            let output = child.wait_with_output().unwrap();
-            assert!(output.status.success(), "{flags}\n{}", text(&output.stderr));
-            assert_eq!(output.stdout.is_empty(), rank > 0);
-        }
+    fn train(&self, size: usize, flags: &str) -> Vec<String> {
+        assert_succeed(self.start_all(size, flags))
     }
 }
 
-impl Drop for Network {
-    fn drop(&mut self) {
-        self.0.wait().unwrap();
+/// Gives each rank's stderr.
+#[track_caller]
+pub fn assert_succeed(ranks: Vec<Child>) -> Vec<String> {
+    let outputs = Vec::from_iter(ranks.into_iter().map(|child| child.wait_with_output().unwrap()));
+    let logs = Vec::from_iter(outputs.iter().map(|output| text(&output.stderr)));
+    for (rank, output) in outputs.iter().enumerate() {
+        assert!(output.status.success(), "{logs:#?}");
+        assert_eq!(output.stdout.is_empty(), rank > 0);
     }
+    logs
 }
 
 #[test]
-#[ignore = "needs a network namespace"]
-fn two_ranks_have_the_losses_of_one_with_every_kind_of_run() {
-    let network = Network::new();
+fn ranks_have_the_losses_and_figures_of_one_process_with_every_kind_of_run() {
     let plain = ["--set objective=Steps", "--set model.tuning=Frozen"].map(String::from);
     for objective in plain.into_iter().chain(other_objectives()) {
         let scratch = Scratch::new();
         let flags = format!("{objective} --set training.updates=4 --set training.eval_every=2");
-        scratch.train("one", &flags);
-        network.train(&scratch, 2, &format!("{flags} --out two"));
-        assert_close(&scratch.losses("two"), &scratch.losses("one"), 1e-5);
+        let alone = scratch.train("one", &flags);
+        for (size, how) in [(2, ""), (3, SHARDED)] {
+            Job::new(&scratch).train(size, &format!("{flags} {how} --out {size}"));
+            assert_close(&scratch.losses(&size.to_string()), &scratch.losses("one"), 1e-5);
+            let summary = scratch.rows(&format!("{size}/summary.json")).remove(0);
+            assert_eq!(summary["before"]["accuracy"], alone["before"]["accuracy"], "{flags}");
+        }
     }
 }
 
 /// With β₁ = 0 and no clipping, the first moment is the gradient. Five ranks outnumber the trees.
 #[test]
-#[ignore = "needs a network namespace"]
 fn the_ranks_gradients_add_up_to_those_of_one() {
-    let (scratch, network) = (Scratch::new(), Network::new());
+    let scratch = Scratch::new();
     let flags = format!(
         "{PAIRED} --max-updates 1 --set training.batch_size=12 \
         --set optimizer.betas=[0,0.9] --set optimizer.max_grad_norm=None"
     );
     let gradient = |run: &str| {
-        let file =
-            scratch.read(&format!("{run}/checkpoints/update-00000001/first_moments.safetensors"));
-        let header = 8 + u64::from_le_bytes(*file.first_chunk().unwrap()) as usize;
-        Vec::from_iter(file[header..].as_chunks().0.iter().map(|&it| f32::from_le_bytes(it).into()))
+        scratch.tensors(&format!("{run}/checkpoints/update-00000001/first_moments.safetensors"))
     };
     scratch.train("1", &flags);
-    assert!(gradient("1").iter().any(|value: &f64| value.abs() > 1e-2));
+    assert!(gradient("1").iter().any(|value| value.abs() > 1e-2));
     for size in [2, 5] {
-        network.train(&scratch, size, &format!("{flags} --out {size}"));
+        Job::new(&scratch).train(size, &format!("{flags} --out {size}"));
         assert_close(&gradient(&size.to_string()), &gradient("1"), 1e-5);
     }
 }
 
-/// A message goes in pieces of 8 MiB, and the gradients of these 2.4M parameters take two.
+/// The ranks have different numbers of micro-batches, and scatter between layers.
 #[test]
-#[ignore = "needs a network namespace"]
-fn a_message_of_several_pieces_arrives_whole() {
-    let (scratch, network) = (Scratch::new(), Network::new());
-    let flags = "--set model.backbone.mlp_width=50000 --set training.updates=2 --set training.batch_size=2 \
-        --set data.validation_size=0 --set optimizer.learning_rate=0.0001";
+fn each_of_four_ranks_saves_a_quarter_and_any_number_resume() {
+    let scratch = Scratch::new();
+    let flags = "--set model.backbone.layers=3 --set model.backbone.mlp_width=128 --set training.updates=8 \
+        --set training.batch_size=7 --set training.micro_batch_tokens=1 \
+        --set training.gradient_checkpointing=true --resume";
     scratch.train("one", flags);
-    assert!(scratch.read("one/model/model.safetensors").len() > 9 << 20);
-    network.train(&scratch, 2, &format!("{flags} --out two"));
-    let one = scratch.losses_and_norms("one");
-    assert_close(&scratch.losses_and_norms("two"), &one, 1e-4 * one[1].max(1.0));
+    Job::new(&scratch).train(4, &format!("{flags} {SHARDED} --out run --max-updates 2"));
+    let whole = scratch.tensors("one/checkpoints/update-00000008/first_moments.safetensors").len();
+    let shards = [0, 1, 2, 3].map(|rank| {
+        scratch
+            .tensors(&format!(
+                "run/checkpoints/update-00000002/shard-{rank}/first_moments.safetensors"
+            ))
+            .len()
+    });
+    assert_eq!(shards.iter().sum::<usize>(), whole);
+    assert_close(&shards.map(|it| it as f64 / whole as f64), &[0.25; 4], 0.02);
+
+    Job::new(&scratch).train(2, &format!("{flags} {SHARDED} --out run --max-updates 4"));
+    scratch.train("run", &format!("{flags} --max-updates 6"));
+    Job::new(&scratch).train(3, &format!("{flags} {SHARDED} --out run"));
+    assert_close(&scratch.losses_and_norms("run"), &scratch.losses_and_norms("one"), 1e-4);
+    assert_close(&scratch.losses("run"), &scratch.losses("one"), 1e-5);
+
+    std::fs::remove_file(scratch.path("run/summary.json")).unwrap();
+    std::fs::remove_dir_all(scratch.path("run/checkpoints/update-00000008/shard-1")).unwrap();
+    scratch.fails(&format!("train --recipe tiny.ron --out run {flags}"), 1, &["shard-1", "delete"]);
 }
 
 #[test]
-#[ignore = "needs a network namespace"]
+fn ranks_share_the_stages_that_train_and_label() {
+    let scratch = Scratch::new();
+    scratch.copy("chat", "chat");
+    scratch.write("pools.jsonl", r#"{"problem": "1+1?", "completions": ["2", "3"], "correct": [true, false]}"#);
+    scratch.write(
+        "tiny.ron",
+        r#"(
+            stages: [
+                Train(name: "first", objective: Steps(), model: (backbone: Random(layers: 1, width: 16, heads: 2)),
+                    data: (generated: 20, validation_size: 4), training: (updates: 2, batch_size: 4)),
+                Label(name: "labels", data: (generated: 6), policies: ["chat"],
+                    labelling: (labeller: Outcome, samples: 2, truncated: Wrong)),
+            ],
+            sampling: (max_new_tokens: 8),
+            model: (backbone: Pretrained("first")),
+            data: (train: ["labels", "pools.jsonl"], validation_share: 0),
+            training: (updates: 2, batch_size: 4),
+        )"#,
+    );
+    scratch.train("one", "");
+    let logs = Job::new(&scratch).train(2, "--out two");
+    assert!(logs[1].contains("stage 1") && logs[1].contains("stage 2"), "{logs:?}");
+    assert_eq!(scratch.rows("two/stages/labels.jsonl"), scratch.rows("one/stages/labels.jsonl"));
+    assert_close(&scratch.losses("two"), &scratch.losses("one"), 1e-5);
+}
+
+#[test]
 fn when_a_rank_dies_or_hangs_the_other_stops_and_both_resume() {
-    let (scratch, network) = (Scratch::new(), Network::new());
-    network.train(&scratch, 2, &format!("{LONG} --out unbroken"));
-    for (victim, name, updates, expected) in [
-        (1, "-KILL", 10, "rank 1 has stopped"),
-        (0, "-KILL", 30, "rank 0 has stopped"),
-        (1, "-STOP", 50, "has not answered in 8s"),
-    ] {
-        let flags = format!("{LONG} --out run --resume --deadline 8");
-        let mut ranks = Vec::from([0, 1].map(|rank| network.start(&scratch, [rank, 2], &flags)));
-        let mut victim = ranks.remove(victim);
-        scratch.wait_for("run", updates, &mut victim);
-        signal(&victim, name);
-        assert_fails(ranks.remove(0), expected);
-        victim.kill().unwrap();
-        victim.wait().unwrap();
+    for how in ["", SHARDED] {
+        let scratch = Scratch::new();
+        Job::new(&scratch).train(2, &format!("{LONG} {how} --out unbroken"));
+        for (victim, name, updates, expected) in [
+            (1, "-KILL", 10, "rank 1 has stopped"),
+            (0, "-KILL", 25, "rank 0 has stopped"),
+            (1, "-TERM", 40, "interrupted"),
+            (1, "-STOP", 55, "has not answered in 8s"),
+        ] {
+            let mut ranks = Job::new(&scratch)
+                .start_all(2, &format!("{LONG} {how} --out run --resume --deadline 8"));
+            let mut victim = ranks.remove(victim);
+            scratch.wait_for("run", updates, &mut victim);
+            signal(&victim, name);
+            assert_fails(ranks.remove(0), expected);
+            victim.kill().unwrap();
+            victim.wait().unwrap();
+            // A signal to any rank has all of them save the update that they are at.
+            let newest = format!("run/checkpoints/update-{:08}", scratch.losses("run").len());
+            assert!(name != "-TERM" || scratch.path(&newest).exists());
+        }
+        Job::new(&scratch).train(2, &format!("{LONG} {how} --out run --resume"));
+        assert_same_run(&scratch, "run", "unbroken");
     }
-    network.train(&scratch, 2, &format!("{LONG} --out run --resume"));
-    assert_same_run(&scratch, "run", "unbroken");
 }
 
 #[test]
-#[ignore = "needs a network namespace"]
+fn strangers_are_turned_away_and_the_job_goes_on() {
+    let scratch = Scratch::new();
+    let job = Job::new(&scratch);
+    let start =
+        |place, token| job.command(place, "--out run").env("PRM_JOB_TOKEN", token).spawn().unwrap();
+    let leader = start([0, 2], "secret");
+    assert_fails(start([1, 2], ""), "PRM_JOB_TOKEN is not rank 0's");
+    assert_fails(start([1, 3], "secret"), "WORLD_SIZE is 3 at rank 1");
+
+    // It would hold the port on every address, had it not bound one alone.
+    let beside = TcpListener::bind((Job::new(&scratch).address, 29500));
+    assert!(beside.is_ok());
+    let connect = || TcpStream::connect((job.address, 29500)).unwrap();
+    let (silent, mut chatty) = ([connect(), connect()], connect());
+    chatty.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+    _ = chatty.read_to_end(&mut Vec::new());
+    let logs = assert_succeed(vec![leader, start([1, 2], "secret")]);
+    assert_eq!((logs[0].matches("turned away").count(), silent.len()), (2, 2));
+}
+
+#[test]
 fn ranks_that_do_not_belong_together_are_told_why() {
-    let (scratch, network) = (Scratch::new(), Network::new());
-    for (out, place, flags, [leader_says, follower_says]) in [
-        ("a", [1, 2], "--out a --seed 1", ["rank 1 has stopped", "seed is 1, and was 0"]),
-        ("b", [1, 2], "--out elsewhere", ["rank 1 has stopped", "the same --out"]),
-        ("c", [1, 3], "--out c", ["WORLD_SIZE is 3 at rank 1", "rank 0 has stopped"]),
+    let scratch = Scratch::new();
+    let job = Job::new(&scratch);
+    for (out, flags, says) in [
+        ("a", "--out a --seed 1", "seed is 1, and was 0"),
+        ("b", "--out elsewhere", "the same --out"),
     ] {
-        let leader = network.start(&scratch, [0, 2], &format!("--out {out}"));
-        assert_fails(network.start(&scratch, place, flags), follower_says);
-        assert_fails(leader, leader_says);
+        let leader = job.start([0, 2], &format!("--out {out}"));
+        assert_fails(job.start([1, 2], flags), says);
+        assert_fails(leader, "rank 1 has stopped");
     }
-    assert_fails(network.start(&scratch, [1, 2], "--out d --deadline 1"), "has not answered");
-    assert_fails(network.start(&scratch, [2, 2], "--out d"), "must be below 2");
-    assert_fails(network.start(&scratch, [0, 2], ""), "pass --out");
+    assert_fails(job.start([1, 2], "--out d --deadline 1"), "has not answered");
+    assert_fails(job.start([0, 3], "--out d --deadline 1"), "rank 1, 2, expected at");
+    assert_fails(job.start([2, 2], "--out d"), "must be below 2");
+    assert_fails(job.start([0, 2], "--out d --collective nccl"), "NCCL is for CUDA");
+    assert_fails(job.start([0, 2], ""), "pass --out");
+}
+
+#[test]
+fn a_dry_run_fits_a_fully_tuned_7b_model_on_eight_devices_only_if_it_is_sharded() {
+    let scratch = Scratch::new();
+    scratch.copy("qwen2", "7b");
+    let sizes = r#"{"model_type": "qwen2", "hidden_size": 3584, "intermediate_size": 18944, "num_hidden_layers": 28,
+        "num_attention_heads": 28, "num_key_value_heads": 4, "vocab_size": 152064, "dtype": "bfloat16"}"#;
+    scratch.write("7b/config.json", sizes);
+    for recipe in ["paper/lca.ron", "paper/prism.ron"] {
+        let gigabytes = |flags: &str| {
+            let line = format!(
+                "train --recipe {recipe} --backbone 7b --data x --dry-run --json --device cuda {flags}"
+            );
+            scratch.json(&line)[0]["total"].as_f64().unwrap() / 1e9
+        };
+        let full = "--ranks 8 --set model.tuning=Full --set training.gradient_checkpointing=true";
+        assert!(gigabytes("--ranks 8") < 80.0);
+        // 7.07 billion parameters, at 4 bytes on each rank and 16 shared by the eight.
+        assert!((42.4..60.0).contains(&gigabytes(full)));
+        assert!(gigabytes(&format!("{full} --set training.shard_optimizer=false")) > 141.0);
+    }
 }

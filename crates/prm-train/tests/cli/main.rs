@@ -1,5 +1,7 @@
 //! The real binary, run in a scratch folder as a user would run it.
 
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cuda;
 mod data;
 mod devices;
 #[cfg(target_os = "linux")]
@@ -8,10 +10,12 @@ mod evaluation;
 #[cfg(unix)]
 mod faults;
 #[cfg(feature = "wgpu")]
-mod gpu_attention;
+mod gpu_kernels;
 mod help;
 mod hub;
 mod int8;
+#[cfg(target_os = "linux")]
+mod launchers;
 mod learning;
 mod library;
 mod objectives;

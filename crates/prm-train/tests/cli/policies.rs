@@ -48,7 +48,12 @@ fn expected() -> Vec<Value> {
 
 #[test]
 fn prompts_greedy_replies_and_log_probabilities_are_transformers() {
-    let model = LanguageModel::<Flex>::load(&fixture("chat"), Dtype::Auto, "", &Default::default());
+    let model = LanguageModel::<Flex>::load(
+        &fixture("chat"),
+        (Dtype::Auto, false),
+        "",
+        &Default::default(),
+    );
     let (model, expected) = (model.unwrap(), expected());
     let prompt = |it: &Value| model.tokenizer().prompt(it["problem"].as_str().unwrap(), &[""; 0]);
     let prompts = expected.iter().map(|case| prompt(case).unwrap().ids).collect_vec();

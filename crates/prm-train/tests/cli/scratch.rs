@@ -61,6 +61,13 @@ impl Scratch {
         values(&self.read(name))
     }
 
+    /// All the values of a safetensors file of `f32`.
+    pub fn tensors(&self, name: &str) -> Vec<f64> {
+        let file = self.read(name);
+        let header = 8 + u64::from_le_bytes(*file.first_chunk().unwrap()) as usize;
+        file[header..].as_chunks().0.iter().map(|&it| f32::from_le_bytes(it).into()).collect()
+    }
+
     pub fn losses(&self, run: &str) -> Vec<f64> {
         self.rows(&format!("{run}/metrics.jsonl"))
             .iter()
@@ -105,6 +112,7 @@ impl Scratch {
             "HF_TOKEN_PATH",
             "CLICOLOR_FORCE",
             "PRM_API_KEY",
+            "PRM_JOB_TOKEN",
             "WORLD_SIZE",
         ] {
             command.env_remove(name);

@@ -1,142 +1,107 @@
-//! CUDA and WGPU. Attention is our kernel; all else is plain Burn, which fuses it.
+//! CUDA and WGPU, which share everything but the executor of matrix products.
+//!
+//! Burn's own fusion is not used: these kernels leave it only the losses.
 
-mod kernel;
-mod launch;
+mod attention;
+mod backward;
+#[cfg(feature = "wgpu")]
+mod cubek;
+#[cfg(feature = "cuda")]
+mod cublas;
+mod flat;
+mod kernels;
+mod layers;
+mod plan;
+mod product;
+mod tensor;
 
-use std::marker::PhantomData;
-use std::{array, fmt};
+use std::ops::Range;
 
-use burn::backend::Autodiff;
-use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
-use burn::backend::autodiff::grads::Gradients;
-use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::prelude::Tensor;
-use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, Shape, TensorPrimitive};
-use burn_cubecl::fusion::FusionCubeRuntime;
+use burn::tensor::TensorPrimitive;
 use burn_cubecl::tensor::CubeTensor;
-use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime};
-use burn_fusion::stream::{Operation, OperationStreams};
-use burn_fusion::{Fusion, FusionHandle, FusionTensor};
-use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
+use burn_cubecl::{BoolElement, CubeBackend};
 
-use super::{AttentionPattern, FusedOps, plain};
+pub use kernels::SOURCES;
+pub use product::{Executor, product};
 
-type Unfused<R, B> = CubeBackend<R, f32, i32, B>;
-type Gpu<R, B> = Fusion<Unfused<R, B>>;
-/// A tensor that may not have been computed yet.
-type Queued<R> = FusionTensor<FusionCubeRuntime<R>>;
+use super::autodiff::primitive;
+use super::{Adapter, AttentionPattern, FusedOps, Rotation};
+use crate::fault;
+use crate::kernels::adam::AdamStep;
 
-impl<R: CubeRuntime, B: BoolElement> FusedOps for Gpu<R, B> {
-    const BUCKETS_SHAPES: bool = true;
+/// A GPU as a Burn backend. `B` is the type that it holds a `bool` in.
+pub type Gpu<R, B> = CubeBackend<R, f32, i32, B>;
+
+fn wrap<R: Executor, B: BoolElement, const D: usize>(it: CubeTensor<R>) -> Tensor<Gpu<R, B>, D> {
+    Tensor::from_primitive(TensorPrimitive::Float(it))
+}
+
+impl<R: Executor, B: BoolElement> FusedOps for Gpu<R, B> {
+    fn project(
+        input: Tensor<Self, 2>,
+        weight: Tensor<Self, 2>,
+        onto: Option<Tensor<Self, 2>>,
+    ) -> Tensor<Self, 2> {
+        wrap(layers::linear(&primitive(input), &primitive(weight), onto.map(primitive)))
+    }
+
+    fn project_adapted(
+        input: Tensor<Self, 2>,
+        weight: Tensor<Self, 2>,
+        Adapter { matrices: [a, b], scale }: Adapter<Self>,
+        onto: Option<Tensor<Self, 2>>,
+    ) -> Tensor<Self, 2> {
+        let operands = [input, weight, a, b].map(primitive);
+        wrap(layers::adapted(operands.each_ref(), scale, onto.map(primitive)).0)
+    }
+
+    fn rms_norm(input: Tensor<Self, 2>, weight: Tensor<Self, 1>, epsilon: f32) -> Tensor<Self, 2> {
+        wrap(layers::rms_norm(&primitive(input), &primitive(weight), epsilon))
+    }
+
+    fn rotate(input: Tensor<Self, 2>, rotation: &Rotation<Self>) -> Tensor<Self, 2> {
+        let tables = [&rotation.cos, &rotation.sin].map(|table| primitive(table.clone()));
+        wrap(layers::rotate(&primitive(input), &tables, 1.0))
+    }
+
+    fn swiglu(gate: Tensor<Self, 2>, up: Tensor<Self, 2>) -> Tensor<Self, 2> {
+        wrap(layers::swiglu(&[gate, up].map(primitive)))
+    }
 
     fn forest_attention(
         operands: [Tensor<Self, 2>; 3],
         pattern: &AttentionPattern,
     ) -> Tensor<Self, 2> {
-        if pattern.head_size > launch::LARGEST_HEAD {
-            return plain::forest_attention(operands, pattern);
-        }
-        let [output, _] = attend::<R, B>(operands.map(|it| it.into_primitive().tensor()), pattern);
-        Tensor::from_primitive(TensorPrimitive::Float(output))
+        wrap(attention::forward(&operands.map(primitive), pattern))
     }
-}
 
-impl<R: CubeRuntime, B: BoolElement> FusedOps for Autodiff<Gpu<R, B>> {
-    const BUCKETS_SHAPES: bool = true;
-
-    fn forest_attention(
-        operands: [Tensor<Self, 2>; 3],
-        pattern: &AttentionPattern,
-    ) -> Tensor<Self, 2> {
-        if pattern.head_size > launch::LARGEST_HEAD {
-            return plain::forest_attention(operands, pattern);
-        }
-        let operands: [FloatTensor<Self>; 3] = operands.map(|it| it.into_primitive().tensor());
-        let [queries, keys, values] = operands.each_ref().map(|it| it.primitive.clone());
-        let [output, log_totals] =
-            attend::<R, B>([&queries, &keys, &values].map(Clone::clone), pattern);
-
-        let nodes = operands.each_ref().map(|it| it.node.clone());
-        let node = Attended::<B>(pattern.clone(), PhantomData).prepare::<NoCheckpointing>(nodes);
-        Tensor::from_primitive(TensorPrimitive::Float(match node.compute_bound().stateful() {
-            OpsKind::Tracked(node) => {
-                node.finish([queries, keys, values, output.clone(), log_totals], output)
-            }
-            OpsKind::UnTracked(node) => node.finish(output),
-        }))
+    fn draw(logits: &Tensor<Self, 2>, draws: &[[f32; 3]]) -> Option<Tensor<Self, 1>> {
+        Some(wrap(layers::draw(&primitive(logits.clone()), draws)))
     }
-}
 
-fn attend<R: CubeRuntime, B: BoolElement>(
-    operands: [Queued<R>; 3],
-    pattern: &AttentionPattern,
-) -> [Queued<R>; 2] {
-    let (shape, pattern) = (operands[0].shape.clone(), pattern.clone());
-    let per_head = Shape::new([shape[0], shape[1] / pattern.head_size]);
-    let outputs = [(shape, operands[0].dtype), (per_head, DType::F32)];
-    enqueue::<R, B, _, _>(operands, outputs, move |operands| launch::forward(operands, &pattern))
-}
-
-/// Attention as a node of the autodiff graph.
-#[derive(Debug)]
-struct Attended<B>(AttentionPattern, PhantomData<B>);
-
-impl<R: CubeRuntime, B: BoolElement> Backward<Gpu<R, B>, 3> for Attended<B> {
-    type State = [Queued<R>; 5];
-
-    fn backward(self, ops: Ops<Self::State, 3>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let outputs =
-            array::from_fn::<_, 3, _>(|i| (ops.state[i].shape.clone(), ops.state[i].dtype));
-        let [queries, keys, values, output, log_totals] = ops.state;
-        let grad = grads.consume::<Gpu<R, B>>(&ops.node);
-        let (operands, pattern) = ([queries, keys, values, output, log_totals, grad], self.0);
-        let pulled =
-            enqueue::<R, B, _, _>(operands, outputs, move |it| launch::backward(it, &pattern));
-        for (parent, grad) in ops.parents.into_iter().zip(pulled) {
-            if let Some(parent) = parent {
-                grads.register::<Gpu<R, B>>(parent.id, grad);
-            }
-        }
+    fn flush(device: &Self::Device) {
+        _ = R::client(device).flush().map_err(fault::record);
+        fault::check();
     }
-}
 
-/// Puts a launch in Burn's stream of operations, to run when those before it have.
-fn enqueue<R: CubeRuntime, B: BoolElement, const I: usize, const O: usize>(
-    inputs: [Queued<R>; I],
-    outputs: [(Shape, DType); O],
-    launch: impl Fn([CubeTensor<R>; I]) -> [CubeTensor<R>; O] + Send + Sync + 'static,
-) -> [Queued<R>; O] {
-    let (client, streams) = (inputs[0].client.clone(), OperationStreams::with_inputs(&inputs));
-    let outputs =
-        outputs.map(|(shape, dtype)| TensorIr::uninit(client.create_empty_handle(), shape, dtype));
-    let description = CustomOpIr::new("forest_attention", &inputs.map(Queued::into_ir), &outputs);
-    let operation = OperationIr::Custom(description.clone());
-    let execute = Launch::<R>(Box::new(move |handles| {
-        let (inputs, outputs) = description.as_fixed::<I, O>();
-        let results =
-            launch(inputs.each_ref().map(|it| handles.get_float_tensor::<Unfused<R, B>>(it)));
-        for (output, result) in outputs.iter().zip(results) {
-            handles.register_float_tensor::<Unfused<R, B>>(&output.id, result);
-        }
-    }));
-    let mut queued = client.register(streams, operation, execute);
-    array::from_fn(|_| queued.remove(0))
-}
-
-type Handles<R> = HandleContainer<FusionHandle<FusionCubeRuntime<R>>>;
-type Execute<R> = dyn Fn(&mut Handles<R>) + Send + Sync;
-
-struct Launch<R: CubeRuntime>(Box<Execute<R>>);
-
-impl<R: CubeRuntime> fmt::Debug for Launch<R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Launch")
+    fn cuda_address(tensor: &Tensor<Self, 1>) -> Option<u64> {
+        R::cuda_address(&primitive(tensor.clone()))
     }
-}
 
-impl<R: CubeRuntime> Operation<FusionCubeRuntime<R>> for Launch<R> {
-    fn execute(&self, handles: &mut Handles<R>) {
-        self.0(handles);
+    fn add_at(sum: Tensor<Self, 1>, start: usize, term: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        wrap(flat::add_at(primitive(sum), start, &primitive(term)))
+    }
+
+    fn part(flat: Tensor<Self, 1>, range: Range<usize>) -> Tensor<Self, 1> {
+        wrap(flat::part(primitive(flat), range))
+    }
+
+    fn sums_of_squares(values: Tensor<Self, 1>) -> Tensor<Self, 1> {
+        wrap(flat::sums_of_squares(&primitive(values)))
+    }
+
+    fn adam_w(operands: [Tensor<Self, 1>; 4], step: AdamStep) -> [Tensor<Self, 1>; 3] {
+        flat::adam_w(operands.map(primitive), step).map(wrap)
     }
 }

@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod data;
+mod doctor;
 mod eval;
 mod export;
 mod flags;
@@ -22,8 +23,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-use prm_core::ModelError;
 use prm_core::internal::ExitWhenFull;
+use prm_core::{DeviceError, ModelError};
 use prm_train::Error;
 
 #[global_allocator]
@@ -56,6 +57,7 @@ enum Command {
     Search(search::Args),
     Serve(serve::Args),
     Export(export::Args),
+    Doctor(doctor::Args),
     /// Label solutions by rolling policies out from their prefixes
     #[command(subcommand)]
     Label(label::Command),
@@ -82,7 +84,9 @@ fn print_completions(shell: Shell) -> anyhow::Result<()> {
 /// The flags that get past an error of prm-core, which knows of none.
 fn advice(error: &anyhow::Error) -> String {
     match error.downcast_ref() {
-        Some(Error::Device(_)) => "; pass `--device cpu` to run without it".into(),
+        Some(Error::Device(DeviceError::Missing { .. } | DeviceError::NotBuilt(_))) => {
+            "; pass `--device cpu` to run without it".into()
+        }
         Some(Error::Model(ModelError::NoHead(name))) => format!(
             "\n  train one with `prm train --recipe lca-lora.ron --backbone {name} --data FILE`; \
              for a model that answers + or -, pass --layout math-shepherd or rlhflow"
@@ -104,6 +108,7 @@ fn main() -> ExitCode {
         Command::Search(args) => args.run(),
         Command::Serve(args) => args.run(),
         Command::Export(args) => args.run(),
+        Command::Doctor(args) => args.run(),
         Command::Label(command) => command.run(),
         Command::Data(command) => command.run(),
         Command::Recipe(command) => command.run(),

@@ -78,10 +78,9 @@ impl<'a, B: TrainingOps> GrpoTask<'a, B> {
                 dropped.push(index);
             }
         }
-        let own =
-            self.sample_groups(model, &problems[ranks.shard(problems.len())], round, *observer)?;
-        let (replies, stats): (Vec<_>, Vec<_>) =
-            ranks.all_gather(own)?.into_iter().flatten().unzip();
+        let groups =
+            ranks.share(&problems, |own| self.sample_groups(model, own, round, *observer))?;
+        let (replies, stats): (Vec<_>, Vec<_>) = groups.into_iter().unzip();
 
         let unscored =
             stats.iter().filter_map(|it| it.reward.as_ref()?.as_ref().err()).collect_vec();
@@ -168,7 +167,7 @@ impl<'a, B: TrainingOps> GrpoTask<'a, B> {
         model: &LanguageModel<B>,
         (replies, count): (&[&Rollout], usize),
         gradient: &mut Gradient<B>,
-    ) -> Vec<Tensor<B::InnerBackend, 1>> {
+    ) -> Result<Vec<Tensor<B::InnerBackend, 1>>, Error> {
         let column =
             |of: fn(&Rollout) -> Vec<f32>| replies.iter().flat_map(|it| of(it)).collect_vec();
         let advantages = column(|reply| reply.advantages.clone());
@@ -189,8 +188,7 @@ impl<'a, B: TrainingOps> GrpoTask<'a, B> {
             kl.push(divergence.clone().inner());
             surrogate + divergence * self.settings.kl_weight
         });
-        gradient.add(model, summed, count);
-        kl
+        gradient.add(model, summed, count).map(|()| kl)
     }
 }
 
@@ -223,10 +221,13 @@ impl<B: TrainingOps> Task<B> for GrpoTask<'_, B> {
         for batch in batches {
             observer.check_stop()?;
             let batch = batch.into_iter().map(|index| &replies[index]).collect_vec();
-            kl.extend(self.add_loss(model, (&batch, replies.len()), gradient));
+            kl.extend(self.add_loss(model, (&batch, replies.len()), gradient)?);
         }
-        let kl =
-            f64::from(ranks.all_reduce(&[kl.into_iter().flat_map(prm_core::to_values).sum()])?[0]);
+        gradient.end_micro_batches()?;
+        let own: f32 = kl.into_iter().flat_map(prm_core::to_values).sum();
+        let kl = f64::from(
+            ranks.all_gather(own.to_bits())?.into_iter().map(f32::from_bits).sum::<f32>(),
+        );
         let mut figures = figures.clone();
         figures.insert("kl".into(), json!(kl / replies.len() as f64));
         let batch = BatchStats {

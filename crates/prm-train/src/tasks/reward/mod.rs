@@ -10,6 +10,7 @@ use prm_core::internal::{Recomputation, RewardModel};
 use prm_core::{TrainingOps, parameters};
 
 use crate::data::Sampler;
+use crate::distributed::ProcessGroup;
 use crate::eval::{Figures, Validation};
 use crate::objective::{Batch, Example, Loss};
 use crate::recipe::Tuning;
@@ -33,6 +34,7 @@ pub struct RewardTask<'a, B: TrainingOps> {
     /// A curriculum stage, and its examples.
     sampler: Option<(usize, Sampler)>,
     validation: &'a Validation,
+    ranks: &'a ProcessGroup,
 }
 
 impl<'a, B: TrainingOps> RewardTask<'a, B> {
@@ -41,6 +43,7 @@ impl<'a, B: TrainingOps> RewardTask<'a, B> {
         objective: &'a dyn Loss<B>,
         model: RewardModel<B>,
         (examples, validation): (&'a [Example], &'a Validation),
+        ranks: &'a ProcessGroup,
     ) -> Result<(Self, Trainable<B>), Error> {
         if objective.curriculum().is_some() && !model.head_is_trained() {
             return Err(Error::Recipe(
@@ -68,7 +71,7 @@ impl<'a, B: TrainingOps> RewardTask<'a, B> {
                 parameters::random(&name, shape, deviation.recip(), recipe.seed, &model.device())
             });
         let trained = Trainable { objective: own.collect(), model };
-        Ok((Self { recipe, objective, loader, cache, sampler: None, validation }, trained))
+        Ok((Self { recipe, objective, loader, cache, sampler: None, validation, ranks }, trained))
     }
 
     /// A scorer for `model` as it stands, with the run's limits and cache.
@@ -108,7 +111,7 @@ impl<B: TrainingOps> Task<B> for RewardTask<'_, B> {
             };
             let examples = examples.map(|it| it.example).collect();
             let batch = Batch { examples, readout, parameters: &trained.objective };
-            update.gradient.add(trained, (self.objective.of(&batch), recomputation), count);
+            update.gradient.add(trained, (self.objective.of(&batch), recomputation), count)?;
         }
         let lengths = encoded.sequences().into_iter().flatten().map(|it| it.ids().len());
         let (examples, tokens) = (encoded.examples.len(), lengths.sum());
@@ -121,6 +124,6 @@ impl<B: TrainingOps> Task<B> for RewardTask<'_, B> {
         trained: &Trainable<B>,
         observer: &mut dyn Observer,
     ) -> Result<Figures, Error> {
-        self.validation.quick_figures(&self.scorer(&trained.model)?, observer)
+        self.validation.quick_figures(&self.scorer(&trained.model)?, self.ranks, observer)
     }
 }

@@ -94,7 +94,7 @@ impl<B: TrainingOps> RewardTask<'_, B> {
     }
 
     /// Computes a frozen decoder's vectors a problem at a time, which shares more than batches do.
-    /// A run that will not see every example leaves it to its batches.
+    /// Each rank takes a share. A run that will not see every example leaves it to its batches.
     pub fn fill_cache(
         &self,
         model: &RewardModel<B>,
@@ -107,15 +107,15 @@ impl<B: TrainingOps> RewardTask<'_, B> {
             return Ok(());
         };
         // Counted first, so that what an earlier run left does not pass for speed.
-        let mut missing = Vec::new();
-        for window in self.by_problem(0..count).chunks(WINDOW) {
+        let (mut missing, own) = (Vec::new(), &self.by_problem(0..count)[self.ranks.shard(count)]);
+        for window in own.chunks(WINDOW) {
             let encoded = self.loader.encode(window)?;
             let examples = encoded.kept.iter().zip(encoded.sequences());
             let lacking = examples.filter(|(_, all)| !all.iter().all(|it| cache.holds(it)));
             missing.extend(lacking.map(|(&index, _)| index));
         }
         let model = model.valid();
-        observer.during("step vectors", count - missing.len()..count, |observer| {
+        observer.during("step vectors", own.len() - missing.len()..own.len(), |observer| {
             for window in missing.chunks(WINDOW) {
                 let encoded = self.loader.encode(window)?;
                 let examples = encoded.sequences();
@@ -126,7 +126,7 @@ impl<B: TrainingOps> RewardTask<'_, B> {
                     observer.observe(Event::Advanced(batch.len()));
                 }
             }
-            Ok(())
+            self.ranks.barrier()
         })
     }
 

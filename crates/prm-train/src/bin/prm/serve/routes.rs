@@ -53,6 +53,10 @@ async fn measure(route: MatchedPath, request: Request, next: Next) -> Response {
 }
 
 async fn health(State(server): Shared) -> Response {
+    // A GPU that has failed stays so, and a supervisor should start the server again.
+    if prm_core::internal::guarded(|| ()).is_err() {
+        return Refusal::Broken.into_response();
+    }
     let settings = server.scorer.settings();
     json_reply(&json!({
         "status": "ok",

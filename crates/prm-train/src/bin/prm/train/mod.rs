@@ -2,12 +2,13 @@
 
 mod show;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use prm_train::recipe::Backbone;
-use prm_train::{DistributedOptions, Error, Recipe, RunRecord, Start, TrainOptions};
+use prm_train::{Collective, DistributedOptions, Error, Recipe, RunRecord, Start, TrainOptions};
 
 use crate::flags::{DataFlags, LayoutFlags, ModelFlags};
 use crate::output::{self, with_stdout};
@@ -48,7 +49,13 @@ pub struct Args {
     /// Estimate the memory from the backbone's config, and train nothing
     #[arg(long)]
     dry_run: bool,
-    /// With WORLD_SIZE above 1, the longest wait for another rank
+    /// With --dry-run, the processes that would train together [default: as launched]
+    #[arg(long, value_name = "N", requires = "dry_run")]
+    ranks: Option<NonZeroUsize>,
+    /// With several processes, what carries the gradients: auto, socket, mpi or nccl
+    #[arg(long, value_name = "HOW", default_value_t)]
+    collective: Collective,
+    /// With several processes, the longest wait for another rank
     #[arg(long, value_name = "SECONDS", default_value_t = 1800, value_parser = clap::value_parser!(u32).range(1..))]
     deadline: u32,
     /// Print the summary as JSON
@@ -66,7 +73,9 @@ impl Args {
     pub fn run(self) -> anyhow::Result<()> {
         let (recipe, folder) = (self.recipe()?, self.folder());
         if self.dry_run {
-            let memory = prm_train::estimate_memory(&recipe, self.model.device)?;
+            let launched = DistributedOptions::from_environment()?.map(|it| it.size);
+            let ranks = self.ranks.map(usize::from).or(launched).unwrap_or(1);
+            let memory = prm_train::estimate_memory_per_rank(&recipe, self.model.device, ranks)?;
             return with_stdout(|out| {
                 if self.json {
                     Ok(output::json_line(out, &memory)?)
@@ -109,8 +118,12 @@ impl Args {
             (self.model.device, DistributedOptions::from_environment()?);
         if let Some(membership) = &mut options.membership {
             let is_named = self.out.is_some() || self.resumes_its_own_recipe();
-            ensure!(is_named, "WORLD_SIZE is above 1, so the ranks need one folder\n  pass --out");
+            ensure!(
+                is_named,
+                "several processes train together, so they need one folder\n  pass --out"
+            );
             membership.deadline = Duration::from_secs(self.deadline.into());
+            membership.collective = self.collective;
         }
         Ok(options)
     }

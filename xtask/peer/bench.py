@@ -60,12 +60,13 @@ def on_real_data(prm: Path, data: Path) -> dict[str, Callable[[], Work]]:
 
 
 def on_generated_data() -> dict[str, Callable[[], Work]]:
-    rows, setup = samples.generated_solutions(64), {"budget": 4096}
+    rows = samples.generated_solutions(64)
+    setup = {"budget": 8192, "packed": True, "compiled": True}
     return {
         "score-unshared": lambda: Work("score", rows, setup),
-        "lora-unshared": lambda: Work("train", rows, setup, "Lora", 8, 4096, untimed=4),
+        "lora-unshared": lambda: Work("train", rows, setup, "Lora", 16, 8192, untimed=2),
         "prism": lambda: Work(
-            "train", samples.generated_pairs(8), setup, "Lora", 64, 4096, untimed=2
+            "train", samples.generated_pairs(8), setup, "Lora", 64, 8192, untimed=2
         ),
     }
 

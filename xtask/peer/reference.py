@@ -17,9 +17,12 @@ from peft import PeftModel
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface, AutoModel
 
 Row = dict[str, Any]
+# The window that makes FlashAttention causal.
+CAUSAL = (-1, 0)
 
 
 @dataclass
@@ -62,6 +65,13 @@ def attend_apart(
     module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, **options: Any
 ) -> tuple[Tensor, None]:
     """Causal attention within each of the rows that a packed sequence holds."""
+    if query.is_cuda:
+        starts, longest = options["starts"], options["longest"]
+        flat = (part[0].transpose(0, 1) for part in (query, key, value))
+        output = varlen_attn(
+            *flat, starts, starts, longest, longest, window_size=CAUSAL, enable_gqa=True
+        )
+        return output[None], None
     lengths = options["starts"].diff().tolist()
     rows = (part.split(lengths, 2) for part in (query, key, value))
     outputs = [
@@ -103,7 +113,12 @@ class Backbone(torch.nn.Module):
         output = self.model(
             torch.cat(list(rows))[None],
             position_ids=positions.to(self.setup.device)[None],
-            starts=torch.tensor([0, *itertools.accumulate(lengths)]),
+            starts=torch.tensor(
+                [0, *itertools.accumulate(lengths)],
+                dtype=torch.int32,
+                device=self.setup.device,
+            ),
+            longest=max(lengths),
             use_cache=False,
         )
         return list(output.last_hidden_state[0].split(lengths))

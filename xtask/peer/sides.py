@@ -107,6 +107,8 @@ class Sides:
 
         started = time.perf_counter()
         command = [self.prm, "score", "--model", model, "--device", self.device, *flags]
+        if self.device != "cpu":
+            command.append(f"--batch-tokens={work.setup['budget']}")
         process = start(*command, "--input", "-")
         assert process.stdin and process.stdout
         if work.task == "score":

@@ -51,7 +51,8 @@ fn the_cublas_calls_give_the_cpus_products() {
             |index: usize, is_transposed| matrices::<Cuda>(shapes[index], is_transposed, input);
         let [left, right] = [on_gpu(0, a), on_gpu(1, b)].map(|it| it.into_primitive().tensor());
         // With no gaps, since the stand-in cannot run the kernel that would close them.
-        let flat = TensorData::new(to_values(on_cpu(2, false)), [batch * m * n]).convert_dtype(output);
+        let flat =
+            TensorData::new(to_values(on_cpu(2, false)), [batch * m * n]).convert_dtype(output);
         let flat = Tensor::<Cuda, 1>::from_data(flat, (&Default::default(), output));
         let onto = adds.then(|| flat.reshape(shapes[2]).into_primitive().tensor());
         let found = TensorPrimitive::Float(product([&left, &right], 0.5, output, onto));
@@ -130,7 +131,8 @@ fn running_out_of_memory_in_an_update_is_one_error_and_leaves_the_checkpoints() 
     });
     scratch.write_rows("rows.jsonl", &rows);
     let line = "train --recipe tiny.ron --out run --device cuda --data rows.jsonl --resume \
-        --set model.backbone.mlp_width=2048 --set data.validation_share=0 --set training.shuffle=false \
+        --set model.backbone.layers=2 --set model.backbone.mlp_width=2048 \
+        --set data.validation_share=0 --set training.shuffle=false \
         --set training.batch_size=1 --set training.checkpoint_every=1";
     scratch.run(&format!("{line} --max-updates 1"));
     let first = || {

@@ -129,7 +129,10 @@ fn each_of_four_ranks_saves_a_quarter_and_any_number_resume() {
 fn ranks_share_the_stages_that_train_and_label() {
     let scratch = Scratch::new();
     scratch.copy("chat", "chat");
-    scratch.write("pools.jsonl", r#"{"problem": "1+1?", "completions": ["2", "3"], "correct": [true, false]}"#);
+    scratch.write(
+        "pools.jsonl",
+        r#"{"problem": "1+1?", "completions": ["2", "3"], "correct": [true, false]}"#,
+    );
     scratch.write(
         "tiny.ron",
         r#"(

@@ -1,4 +1,4 @@
-//! Runs under real launchers, which must be installed: pass `-- --ignored`, or `--skip torchrun` too.
+//! Runs under real launchers, which must be installed: pass `-- --ignored launchers`.
 
 use std::process::Child;
 

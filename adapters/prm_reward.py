@@ -26,10 +26,13 @@ Turns = str | Sequence[Mapping[str, Any]]
 
 
 def get_rewards(
-    url: str, problems: Sequence[str], completions: Sequence[str], timeout: float
+    url: str, problems: Sequence[str], completions: Sequence[Turns], timeout: float
 ) -> tuple[list[float], list[int]]:
     """Each completion's reward, and 1 where that reward is the floor."""
-    queries = [p + c for p, c in zip(problems, completions, strict=True)]
+    queries = [
+        problem + turns if isinstance(turns, str) else turns
+        for problem, turns in zip(problems, completions, strict=True)
+    ]
     request = Request(
         url.rstrip("/").removesuffix("/get_reward") + "/get_reward",
         json.dumps({"query": queries, "prompts": list(problems)}).encode(),
@@ -97,10 +100,16 @@ def as_text(turns: Turns) -> str:
     return "\n\n".join(map(turn_text, spoken))
 
 
+def is_episode(turns: Turns) -> bool:
+    if isinstance(turns, str):
+        return False
+    return any(turn["role"] == "tool" or turn.get("tool_calls") for turn in turns)
+
+
 def trl_reward(
     url: str, *, batch_size: int = 32, timeout: float = TIMEOUT
 ) -> Callable[..., list[float]]:
-    """A reward function for GRPOTrainer. Tool calls and results are scored too.
+    """A reward function for GRPOTrainer. In an episode, each assistant turn is a step.
 
     A request holds `batch_size` completions, to stay within the server's limits, and
     waits up to `timeout` seconds on a busy server.
@@ -114,7 +123,9 @@ def trl_reward(
         **_: object,
     ) -> list[float]:
         problems = [as_text(turns) for turns in prompts]
-        texts = [as_text(turns) for turns in completions]
+        texts = [
+            turns if is_episode(turns) else as_text(turns) for turns in completions
+        ]
         rewards: list[float] = []
         floored = 0
         for start in range(0, len(texts), batch_size):

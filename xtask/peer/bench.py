@@ -64,7 +64,9 @@ def on_generated_data() -> dict[str, Callable[[], Work]]:
     setup = {"budget": 8192, "packed": True, "compiled": True}
     return {
         "score-unshared": lambda: Work("score", rows, setup),
-        "lora-unshared": lambda: Work("train", rows, setup, "Lora", 16, 8192, untimed=2),
+        "lora-unshared": lambda: Work(
+            "train", rows, setup, "Lora", 16, 8192, untimed=2
+        ),
         "prism": lambda: Work(
             "train", samples.generated_pairs(8), setup, "Lora", 64, 8192, untimed=2
         ),

@@ -50,7 +50,12 @@ fn imports(root: &Path) -> Imports {
             continue;
         }
         let ups = "super::".repeat(entry.depth() - usize::from(path.ends_with("mod.rs")));
-        let prefix = if is_crate { format!("(?:crate::|{ups})") } else { ups };
+        let own = if is_crate {
+            String::new()
+        } else {
+            format!("{}::", folder.file_name().unwrap().display())
+        };
+        let prefix = format!("(?:crate::{own}|{ups})");
         let names = names_after(&prefix, &code(entry.path())).into_iter();
         let is_module = |name: &String| root_code.contains(&format!("mod {name};"));
         let origin =
@@ -78,8 +83,8 @@ fn imports_point_one_way() {
         "prm-core/src/lib.rs",
         "prm-data/src/lib.rs",
         "prm-train/src/lib.rs",
-        "prm-train/src/bin/prm/main.rs",
-        "prm-train/src/bin/prm/serve/mod.rs",
+        "prm-train/src/cli/mod.rs",
+        "prm-train/src/cli/serve/mod.rs",
     ] {
         let imports = imports(&crate::root().join("crates").join(root));
         assert!(imports.values().flatten().count() > 5, "{root}: {imports:#?}");

@@ -38,10 +38,9 @@ fn run() -> Result<ExitCode> {
     let mut command = match task {
         Some("train") => with(Command::new(build_prm(&features)?), ["train"]),
         // Without `autotune`, which takes minutes on a software adapter.
-        Some("test") => with(
-            with(cargo("test"), ["--workspace", "--no-default-features", "--features=cli"]),
-            &features,
-        ),
+        Some("test") => {
+            with(with(cargo("test"), ["--no-default-features", "--features=cli"]), &features)
+        }
         Some("bench") => {
             let is_built =
                 |device: &&str| features.iter().any(|it| it.to_string_lossy().contains(device));

@@ -38,6 +38,9 @@ pub fn check() {
 
 /// What `work` gives, or what the device said when it failed.
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, &'static str> {
+    // CubeCL would give each calling thread a stream, and memory pools, of its own.
+    #[cfg(feature = "gpu")]
+    let work = || cubecl::stream_id::StreamId { value: 0 }.executes(work);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     match FAULT.get() {
         Some(cause) => Err(cause),

@@ -1,5 +1,7 @@
 //! Advantages for reinforcement learning: how much better than its group each step did.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +82,22 @@ impl Credit {
             }
         }
     }
+}
+
+/// The step of each token, from the offsets of both in one text.
+///
+/// A token counts to the step that its text ends in, or else to the one before. One with no text of
+/// its own, such as the start of a character, goes with the next.
+#[doc(hidden)]
+pub fn steps_of_tokens(tokens: &[Range<usize>], steps: &[Range<usize>]) -> Vec<usize> {
+    let later = steps.get(1..).unwrap_or_default();
+    let backwards = tokens.iter().rev().scan(later.len(), |step, token| {
+        if !token.is_empty() {
+            *step = later.partition_point(|span| span.start < token.end);
+        }
+        Some(*step)
+    });
+    backwards.collect_vec().into_iter().rev().collect()
 }
 
 impl Judged {

@@ -27,6 +27,17 @@ pub enum DataError {
         /// The way out.
         remedy: String,
     },
+    /// A verifier could not be started, stopped, hung or printed something else than a verdict.
+    #[error(
+        "the verifier `{command}` {cause}\n  for each line that it reads, it must print one: \
+         {{\"correct\": true}}, false or null"
+    )]
+    Verifier {
+        /// The command as it was given.
+        command: String,
+        /// What it did.
+        cause: String,
+    },
     /// A setting makes no sense.
     #[error("{0}")]
     Setting(String),

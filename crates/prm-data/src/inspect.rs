@@ -90,7 +90,7 @@ pub fn inspect(
     while let Some(record) = reader.next() {
         let mut record = record?;
         for solution in record.solutions_mut() {
-            Grading::Keep.apply(solution, reader.tally_mut());
+            Grading::Keep.apply(solution, reader.tally_mut())?;
         }
         census.add(record, against);
     }

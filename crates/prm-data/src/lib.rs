@@ -13,6 +13,7 @@ pub mod pairs;
 mod problem_key;
 mod read;
 mod record;
+mod reply;
 mod row;
 mod source;
 mod special_tokens;
@@ -21,6 +22,7 @@ mod steps;
 mod tally;
 mod task;
 mod thinking;
+mod verifier;
 mod write;
 
 pub use error::{DataError, Place};
@@ -46,8 +48,11 @@ pub mod internal {
     pub use crate::pairs::{StepPair, count_sibling_pairs, look_ahead_pairs, sibling_pairs};
     pub use crate::problem_key::ProblemKey;
     pub use crate::record::is_good;
+    pub use crate::reply::Reply;
     pub use crate::row::chat::problem_and_reply;
     pub use crate::source::glob;
     pub use crate::split::{held_out, problem_rank};
     pub use crate::steps::{paragraphs_with_tags, unescape};
+    pub use crate::thinking::after as after_thinking;
+    pub use crate::verifier::Check;
 }

@@ -32,6 +32,10 @@ pub struct ReadOptions {
     pub skip_invalid: bool,
     /// A problem set from which to take gold answers.
     pub answers: Option<PathBuf>,
+    /// A command that grades solutions, in place of a gold answer. It is run with no shell.
+    pub verifier: Option<String>,
+    /// The seconds that it may take over one solution; 60 by default.
+    pub verifier_timeout: Option<u32>,
     /// What PRM800K's rating 0 means.
     pub neutral: Neutral,
     /// What becomes of a sample that was cut at the token limit.
@@ -132,6 +136,8 @@ named_enum! {
         Vllm = "vllm",
         /// The output of OpenAI's Batch API or of `vllm run-batch`.
         OpenAiBatch = "openai-batch",
+        /// `messages`, in which each of the assistant's turns is a step.
+        Episodes = "episodes",
     }
 }
 

@@ -1,11 +1,13 @@
 //! The records that every layout is read into.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::thinking;
+use crate::grade::is_gold;
+use crate::{Check, DataError, Verdict, grade, thinking};
 
 /// What one row of a data set holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,18 +59,41 @@ pub struct Problem {
     /// The gold answer, as the set gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
+    /// The verifier that it was read with.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub check: Option<Check>,
+}
+
+/// `None` if there is nothing to grade by.
+fn verdict(
+    check: Option<&Check>,
+    gold: Option<&str>,
+    text: &str,
+) -> Result<Option<Verdict>, DataError> {
+    check.map_or_else(|| Ok(gold.map(|gold| grade(text, gold))), |check| check.run(text).map(Some))
 }
 
 impl Problem {
     /// One with no id.
     pub fn new(problem: impl Into<String>, answer: Option<String>) -> Self {
-        Self { id: None, problem: problem.into(), answer }
+        Self { id: None, problem: problem.into(), answer, check: None }
+    }
+
+    /// Whether it has a verifier, or a gold answer by which some solution could be right.
+    pub fn can_be_graded(&self) -> bool {
+        self.check.is_some() || self.answer.as_deref().is_some_and(is_gold)
+    }
+
+    /// Grades a solution's text by the verifier, or else by the gold answer. `None` if it has neither.
+    pub fn grade(&self, text: &str) -> Result<Option<Verdict>, DataError> {
+        verdict(self.check.as_ref(), self.answer.as_deref(), text)
     }
 
     /// A solution to it with these steps, and no labels.
     pub fn with_steps(self, steps: Vec<String>) -> Solution {
-        let Self { id, problem, answer } = self;
-        Solution { id, problem, answer, steps, ..Solution::default() }
+        let Self { id, problem, answer, check } = self;
+        Solution { id, problem, answer, check, steps, ..Solution::default() }
     }
 }
 
@@ -83,6 +108,10 @@ pub struct Solution {
     pub problem: String,
     /// The steps, in order. A step may be empty or hold blank lines.
     pub steps: Vec<String>,
+    /// In an episode, what came before each step: tool results and the user's turns. A model reads
+    /// it, and never scores it. It is empty in any other solution.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub step_context: Vec<String>,
     /// How many steps at the start were thinking, which is scored but holds no final answer.
     #[serde(skip_serializing_if = "is_zero")]
     pub reasoning_steps: usize,
@@ -101,6 +130,13 @@ pub struct Solution {
     /// The problem that this one was rewritten from, by which overlaps are found too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub original_problem: Option<String>,
+    /// The verifier that it was read with.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub check: Option<Check>,
+    /// For a verifier, the text as it was before it was split, since a program's whitespace counts.
+    #[serde(skip)]
+    pub(crate) unsplit: Option<String>,
 }
 
 /// Whether a step with this label counts as good.
@@ -128,9 +164,38 @@ impl Solution {
         Self { correct: Some(correct), ..self }
     }
 
-    /// The text that holds the final answer: the steps after the thinking.
+    /// The text that holds the final answer: the steps after the thinking, or an episode's last turn.
     pub fn answer_text(&self) -> String {
-        self.steps.get(self.reasoning_steps..).unwrap_or_default().join("\n\n")
+        match self.steps.last().filter(|_| !self.step_context.is_empty()) {
+            Some(turn) => thinking::after(turn).into(),
+            None => self.steps.get(self.reasoning_steps..).unwrap_or_default().join("\n\n"),
+        }
+    }
+
+    /// The verdict of its verifier, or else by its gold answer. `None` if it has neither.
+    pub fn grade(&self) -> Result<Option<Verdict>, DataError> {
+        let text = self.unsplit.clone().unwrap_or_else(|| self.answer_text());
+        verdict(self.check.as_ref(), self.answer.as_deref(), &text)
+    }
+
+    /// The steps as a model reads them: each after its context, and scored at its own end.
+    pub fn steps_in_context(&self) -> Cow<'_, [String]> {
+        if self.step_context.is_empty() {
+            return Cow::Borrowed(&self.steps);
+        }
+        let joined = self.steps.iter().enumerate().map(|(index, step)| {
+            let context = self.step_context.get(index).filter(|it| !it.is_empty());
+            context.map_or_else(|| step.clone(), |context| format!("{context}\n\n{step}"))
+        });
+        joined.collect()
+    }
+
+    /// Makes [`steps_in_context`](Self::steps_in_context) its steps.
+    #[doc(hidden)]
+    pub fn fold_context(&mut self) {
+        if !self.step_context.is_empty() {
+            (self.steps, self.step_context) = (self.steps_in_context().into_owned(), Vec::new());
+        }
     }
 
     /// Puts `<think>` and `</think>` around the steps that are thinking, as a policy wrote them.
@@ -166,6 +231,8 @@ impl Solution {
     /// Keeps the first so many steps.
     pub fn truncate(&mut self, steps: usize) {
         self.steps.truncate(steps);
+        self.step_context.truncate(steps);
+        self.unsplit = None;
         self.labels.iter_mut().for_each(|labels| labels.truncate(steps));
         self.reasoning_steps = self.reasoning_steps.min(steps);
     }

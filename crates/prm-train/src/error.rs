@@ -156,3 +156,12 @@ pub fn require(holds: bool, key: &str, rule: &str) -> Result<(), Error> {
 pub fn require_count(count: usize, key: &str) -> Result<(), Error> {
     require((1..=1 << 20).contains(&count), key, "from 1 to 1048576")
 }
+
+/// For a job that would have to drop an episode's tool results, or learn to write them.
+pub fn refuse_episode(solution: &prm_data::Solution, reason: &str) -> Result<(), Error> {
+    if solution.step_context.iter().all(String::is_empty) {
+        return Ok(());
+    }
+    let way_out = "episodes are for training and using reward models";
+    Err(Error::Unusable(format!("a solution is an agent's episode, and {reason}\n  {way_out}")))
+}

@@ -11,6 +11,10 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod credit;
 mod data;
 mod deprecated;
 mod distributed;
@@ -33,6 +37,8 @@ mod storage;
 mod tasks;
 mod trainer;
 
+#[doc(hidden)]
+pub use credit::{Credited, TokenCredit};
 pub use data::Question;
 #[doc(hidden)]
 pub use data::warn_of;
@@ -53,6 +59,8 @@ pub use run::{
     RunRecord, ScoredSolution, Summary, TrainOptions, estimate_memory, estimate_memory_per_rank,
     train, train_with,
 };
+#[doc(hidden)]
+pub use scorer::ScoreLine;
 pub use scorer::{Scored, Scorer, ScorerOptions, StepScores, store_threshold, stored_splitter};
 pub use storage::Start;
 #[doc(hidden)]

@@ -27,7 +27,7 @@ pub fn run(args: &[OsString], features: &[OsString]) -> Result<()> {
         (if args.is_empty() { Shape::QWEN_7B } else { Shape::SMALL }, Setup::new()?);
     // Built as the tests are, so that the two share their work.
     let tests = || {
-        let flags = ["--workspace", "--no-default-features", "--features=cli,cuda", "--test=cli"];
+        let flags = ["--no-default-features", "--features=cli,cuda", "--test=cli"];
         with(with(cargo("test"), flags), features)
     };
     succeed(tests().arg("--no-run"))?;

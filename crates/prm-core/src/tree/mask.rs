@@ -53,7 +53,6 @@ impl TreeMask {
         self.parents.len()
     }
 
-    #[cfg(feature = "gpu")]
     pub(crate) fn is_resumed(&self) -> bool {
         self.resumed.is_some()
     }

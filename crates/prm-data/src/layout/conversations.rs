@@ -9,8 +9,9 @@ use crate::error::Fault;
 use crate::row::chat::{self, Turn};
 use crate::row::{PROBLEM, Row, list};
 
-/// Gives the row a problem and a solution in place of its turns.
-pub(super) fn flatten(row: &mut Row) -> Result<(), Fault> {
+/// Gives the row a problem and a solution in place of its turns. A conversation with a tool in it
+/// is an episode, and so is any other if they `are_episodes`.
+pub(super) fn flatten(row: &mut Row, are_episodes: bool) -> Result<(), Fault> {
     let others = ["steps", "outputs", "chosen"].iter().chain(&SAMPLES).any(|name| row.has(name));
     let name = row.first_of(&["solution", "response", "completion", "messages", "conversations"]);
     row.expand_cell(name, Value::is_object);
@@ -29,8 +30,22 @@ pub(super) fn flatten(row: &mut Row) -> Result<(), Fault> {
             return rated_steps(row, turns);
         }
     }
-    let (asked, reply) = row.required(name, chat::exchange)?;
-    row.set(if is_whole { "response" } else { name }, reply);
+    let uses_tools = turns.as_array().is_some_and(|turns| turns.iter().any(chat::is_of_tool));
+    let asked = if (are_episodes || uses_tools) && (is_whole || !row.has("label")) {
+        let chat::Episode { problem, steps, step_context } = row.required(name, chat::episode)?;
+        row.set("steps", steps);
+        row.set("step_context", step_context);
+        if let Some(outcome) =
+            ["success", "resolved"].into_iter().find(|it| row.has(it) && !row.has("correct"))
+        {
+            row.rename(outcome, "correct");
+        }
+        problem
+    } else {
+        let (asked, reply) = row.required(name, chat::exchange)?;
+        row.set(if is_whole { "response" } else { name }, reply);
+        asked
+    };
     if !asked.is_empty() && !row.has("problem") && !row.has("question") {
         let prompt = if row.has("prompt") { row.problem()? } else { String::new() };
         row.set(

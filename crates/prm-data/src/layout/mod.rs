@@ -19,14 +19,18 @@ mod text;
 mod trl;
 
 use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use answers::Answers;
 pub(crate) use answers::id_text;
 use conflicts::Conflicts;
+use detect::SAMPLES;
 
 use crate::error::{Fault, counted};
 use crate::grade::is_placeholder;
 use crate::row::Row;
+use crate::verifier::{Check, Verifier};
 use crate::{
     DataError, Format, MAX_ROW_BYTES, MAX_STEPS, Quirk, ReadOptions, Record, Solution, Splitter,
     Tally,
@@ -54,6 +58,7 @@ pub(crate) struct Parser {
     seen: HashSet<(String, String)>,
     conflicts: Conflicts,
     splitter: Splitter,
+    verifier: Option<Arc<Verifier>>,
     /// Whether the current row's prompt ends by opening the thinking.
     is_thinking: bool,
     /// Whether the current row had padding.
@@ -73,6 +78,7 @@ impl Parser {
             )));
         }
         let mut tally = Tally::default();
+        let timeout = Duration::from_secs(options.verifier_timeout.unwrap_or(60).into());
         let answers = options.answers.as_deref().map(|path| Answers::read(path, &mut tally));
         Ok(Self {
             options: options.clone(),
@@ -84,6 +90,7 @@ impl Parser {
             seen: HashSet::new(),
             splitter: options.splitter()?.unwrap_or_default(),
             conflicts: Conflicts::default(),
+            verifier: options.verifier.as_ref().map(|command| Verifier::shared(command, timeout)),
             is_thinking: false,
             is_padded: false,
             texts: 0,
@@ -110,16 +117,16 @@ impl Parser {
 
     pub fn parse(&mut self, mut row: Row) -> Parsed {
         self.map_columns(&mut row)?;
-        let quirks = ignored::quirks(&row);
+        let (quirks, check) = (ignored::quirks(&row), self.check(&row));
         self.find_samples(&mut row);
         self.label_first_error(&mut row)?;
-        conversations::flatten(&mut row)?;
+        conversations::flatten(&mut row, self.options.format == Some(Format::Episodes))?;
         self.join_reasoning(&mut row);
         self.read_prompt(&mut row);
         let format = self.format_of(&row)?;
         let prompt = row.has_only_prompt();
         let mut record = match format {
-            Format::Solutions => self.solution(row),
+            Format::Solutions | Format::Episodes => self.solution(row),
             Format::Pairs => self.pair(row),
             Format::Pools => self.pool(row),
             Format::Gains => self.gain(row),
@@ -134,10 +141,14 @@ impl Parser {
             Format::Vllm => self.vllm(row),
             Format::OpenAiBatch => self.openai_batch(row),
         }?;
+        if let Some(Record::Problem(problem)) = &mut record {
+            problem.check.clone_from(&check);
+        }
         // Pools are joined as they are built, once for all their samples.
         let single = !matches!(record, Some(Record::Pool(_)));
         for solution in record.iter_mut().flat_map(Record::solutions_mut) {
             check_steps(solution)?;
+            solution.check.clone_from(&check);
             if let Some(answers) = self.answers.as_ref().filter(|_| single) {
                 answers.join(solution, prompt, &mut self.tally)?;
             }
@@ -154,6 +165,15 @@ impl Parser {
         self.layout.get_or_insert(format);
         self.tally.layout.get_or_insert(format);
         Ok(record)
+    }
+
+    /// The verifier, with the row's fields but for its samples.
+    fn check(&self, row: &Row) -> Option<Check> {
+        let is_sample =
+            |name: &str| ["steps", "outputs"].iter().chain(&SAMPLES).any(|it| *it == name);
+        let own = row.fields.iter().filter(|(name, _)| !is_sample(name));
+        let fields = || Arc::new(own.map(|(name, value)| (name.clone(), value.clone())).collect());
+        self.verifier.clone().map(|verifier| Check { verifier, fields: fields() })
     }
 
     /// A file keeps the layout of its first row, so that a row that lacks a field is reported as
@@ -204,6 +224,14 @@ fn check_steps(solution: &Solution) -> Result<(), Fault> {
     if solution.reasoning_steps > steps {
         let (steps, thinking) = (counted(steps, "step"), solution.reasoning_steps);
         return Err(Fault::row(format!("{steps} but `reasoning_steps` is {thinking}")));
+    }
+    if let contexts @ 1.. = solution.step_context.len()
+        && contexts != steps
+    {
+        return Err(Fault::row(format!(
+            "{} but {contexts} in `step_context`",
+            counted(steps, "step")
+        )));
     }
     match solution.labels.as_ref().map(Vec::len) {
         Some(labels) if labels != steps => {

@@ -27,7 +27,9 @@ impl Parser {
         let name = row.first_of(&SOLUTION);
         let split = if row.has("steps") || !row.names(name) {
             let reasoning_steps = row.optional("reasoning_steps", count)?.unwrap_or(0);
-            Solution { steps: row.list("steps", text)?, reasoning_steps, ..Solution::default() }
+            let step_context = row.optional_list("step_context", text)?.unwrap_or_default();
+            let steps = row.list("steps", text)?;
+            Solution { steps, step_context, reasoning_steps, ..Solution::default() }
         } else {
             let split = self.split_solution(&row.required(name, text)?);
             if split.steps.is_empty() {

@@ -34,7 +34,7 @@ impl Parser {
         }
         let problem = row.problem()?;
         let problem = with_id_and_answer(problem, row)?;
-        if problem.answer.is_none() {
+        if problem.answer.is_none() && self.verifier.is_none() {
             self.tally.count_quirk(Quirk::NoAnswer);
         }
         Ok(Some(Record::Problem(problem)))
@@ -64,5 +64,5 @@ fn with_id_and_answer(problem: String, mut row: Row) -> Result<Problem, Fault> {
         solution.contains("\\boxed").then(|| solution.to_owned())
     };
     let answer = given.or_else(boxed);
-    Ok(Problem { id: row.optional(row.first_of(&IDS), Ok)?, problem, answer })
+    Ok(Problem { id: row.optional(row.first_of(&IDS), Ok)?, problem, answer, check: None })
 }

@@ -85,8 +85,10 @@ impl Parser {
 
         let (mut pool, mut budget) = (Vec::new(), CopyBudget::new());
         for ((sample, correct), reason) in samples.into_iter().zip(verdicts).zip(reasons) {
-            let Solution { steps, reasoning_steps, .. } = self.split_solution(&sample.text);
-            let solution = Solution { steps, reasoning_steps, correct, ..budget.copy(&shared)? };
+            let Solution { steps, reasoning_steps, unsplit, .. } =
+                self.split_solution(&sample.text);
+            let solution =
+                Solution { steps, reasoning_steps, unsplit, correct, ..budget.copy(&shared)? };
             match self.if_finished(solution, sample.finish_reason.or(reason).as_deref()) {
                 Some(kept) if kept.steps.is_empty() => self.tally.count_dropped(Dropped::Empty),
                 kept => pool.extend(kept),

@@ -47,6 +47,8 @@ impl Parser {
         let is_unsplit = steps.len() == 1 && Splitter::Auto.split_at_most(text, 2).len() == 2;
         self.texts += 1;
         self.unsplit_texts += u64::from(is_unsplit);
-        Solution { steps, reasoning_steps, ..Solution::default() }
+        let is_answered = reasoning_steps < steps.len() && self.verifier.is_some();
+        let unsplit = is_answered.then(|| thinking::after(text).to_owned());
+        Solution { steps, reasoning_steps, unsplit, ..Solution::default() }
     }
 }

@@ -45,18 +45,34 @@ impl Dataset {
             match record? {
                 Record::Pair(pair) => self.pairs.push(pair),
                 Record::Gain(gain) => self.gains.push(gain),
-                record => self.add_solutions(record.into_solutions(), grading, reader.tally_mut()),
+                record => {
+                    self.add_solutions(record.into_solutions(), grading, reader.tally_mut())?
+                }
             }
         }
         Ok(reader.parser.tally)
     }
 
+    /// All that a reader has left, ungraded. A bare problem becomes a solution with no steps.
+    #[doc(hidden)]
+    pub fn of_records(reader: &mut Reader) -> Result<Self, DataError> {
+        let mut dataset = Self::default();
+        for record in reader {
+            match record? {
+                Record::Pair(pair) => dataset.pairs.push(pair),
+                Record::Gain(gain) => dataset.gains.push(gain),
+                Record::Problem(problem) => dataset.solutions.push(problem.with_steps(Vec::new())),
+                record => dataset.solutions.extend(record.into_solutions()),
+            }
+        }
+        Ok(dataset)
+    }
+
     /// Does to records from memory what [`read_with`](Self::read_with) does to those of a file.
     #[doc(hidden)]
-    pub fn grade(&mut self, grading: Grading) -> Tally {
+    pub fn grade(&mut self, grading: Grading) -> Result<Tally, DataError> {
         let (solutions, mut tally) = (std::mem::take(&mut self.solutions), Tally::default());
-        self.add_solutions(solutions, grading, &mut tally);
-        tally
+        self.add_solutions(solutions, grading, &mut tally).map(|()| tally)
     }
 
     /// The solutions, then the sides of the pairs, then those of the gains.
@@ -66,15 +82,21 @@ impl Dataset {
         self.solutions.into_iter().chain(sides).chain(of_gains).collect()
     }
 
-    fn add_solutions(&mut self, solutions: Vec<Solution>, grading: Grading, tally: &mut Tally) {
+    fn add_solutions(
+        &mut self,
+        solutions: Vec<Solution>,
+        grading: Grading,
+        tally: &mut Tally,
+    ) -> Result<(), DataError> {
         for mut solution in solutions {
             let labelled = solution.labels.iter().flatten().any(Option::is_some);
             let grading = if labelled { Grading::Keep } else { grading };
             if solution.steps.is_empty() {
                 tally.count_dropped(Dropped::Empty);
-            } else if grading.apply(&mut solution, tally) {
+            } else if grading.apply(&mut solution, tally)? {
                 self.solutions.push(solution);
             }
         }
+        Ok(())
     }
 }

@@ -37,6 +37,12 @@ impl Reader {
         Ok(Self { path: path.to_owned(), source, parser, finished: false })
     }
 
+    /// Reads what a file would hold from memory. Errors call it `name`.
+    pub fn of_bytes(name: &str, bytes: Vec<u8>, options: &ReadOptions) -> Result<Self, DataError> {
+        let source = Source::of_stream(name.into(), Box::new(std::io::Cursor::new(bytes)));
+        Ok(Self { path: name.into(), source, parser: Parser::new(options)?, finished: false })
+    }
+
     /// What has been read, kept and dropped so far.
     pub fn tally(&self) -> &Tally {
         &self.parser.tally

@@ -1,9 +1,9 @@
 //! Records as solutions, graded on the way in.
 
 use super::Reader;
-use crate::{DataError, Dropped, Place, Quirk, Record, Solution, Tally, Verdict, grade};
+use crate::{DataError, Dropped, Place, Quirk, Record, Solution, Tally, Verdict};
 
-/// What to do with a solution that has an `answer` and no `correct`.
+/// What to do with a solution that has an `answer` or a verifier, and no `correct`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Grading {
@@ -17,20 +17,23 @@ pub enum Grading {
 
 impl Grading {
     /// Fills in `correct` where it can, and says whether the solution stays.
-    pub(crate) fn apply(self, solution: &mut Solution, tally: &mut Tally) -> bool {
-        let (Some(gold), None, false) = (&solution.answer, solution.correct, self == Self::Off)
-        else {
-            return true;
-        };
-        match grade(&solution.answer_text(), gold) {
-            Verdict::Undecided if self == Self::Drop => {
-                tally.count_dropped(Dropped::Undecided);
-                return false;
-            }
-            Verdict::Undecided => tally.count_quirk(Quirk::Undecided),
-            verdict => solution.correct = Some(verdict == Verdict::Correct),
+    pub(crate) fn apply(
+        self,
+        solution: &mut Solution,
+        tally: &mut Tally,
+    ) -> Result<bool, DataError> {
+        if solution.correct.is_some() || self == Self::Off {
+            return Ok(true);
         }
-        true
+        match solution.grade()? {
+            Some(Verdict::Undecided) if self == Self::Drop => {
+                tally.count_dropped(Dropped::Undecided);
+                return Ok(false);
+            }
+            Some(Verdict::Undecided) => tally.count_quirk(Quirk::Undecided),
+            verdict => solution.correct = verdict.map(|it| it == Verdict::Correct),
+        }
+        Ok(true)
     }
 }
 
@@ -89,8 +92,9 @@ impl Iterator for Solutions {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             for mut solution in self.pending.by_ref() {
-                if self.grading.apply(&mut solution, self.reader.tally_mut()) {
-                    return Some(Ok(solution));
+                match self.grading.apply(&mut solution, self.reader.tally_mut()) {
+                    Ok(false) => {}
+                    kept => return Some(kept.map(|_| solution)),
                 }
             }
             match self.reader.next()? {

@@ -39,6 +39,35 @@ pub(crate) fn exchange(value: Value) -> Converted<(String, String)> {
     Ok((joined(asked), [&working, end, said].concat()))
 }
 
+/// A conversation in which each of the assistant's turns is a step.
+pub(crate) struct Episode {
+    /// The turns before the first.
+    pub problem: String,
+    pub steps: Vec<String>,
+    /// The turns just before each. Those after the last step could change no score.
+    pub step_context: Vec<String>,
+}
+
+pub(crate) fn episode(value: Value) -> Converted<Episode> {
+    let turns = list(value, turn)?;
+    let rounds = turns.split_inclusive(|turn| turn.role == "assistant").filter_map(|round| {
+        let (last, before) = round.split_last().filter(|(last, _)| last.role == "assistant")?;
+        Some((last.content.clone(), joined(before)))
+    });
+    let (steps, mut step_context): (Vec<_>, Vec<_>) = rounds.unzip();
+    let first = step_context.first_mut().ok_or(("a turn of the assistant's", Value::Null))?;
+    Ok(Episode { problem: std::mem::take(first), steps, step_context })
+}
+
+/// Whether a message calls a tool, or is one's result.
+pub(crate) fn is_of_tool(message: &Value) -> bool {
+    let role = message["role"].as_str().or(message["from"].as_str()).unwrap_or_default();
+    let mut parts = message["content"].as_array().into_iter().flatten();
+    ["tool", "function", "observation"].iter().any(|it| it.eq_ignore_ascii_case(role.trim()))
+        || !(message["tool_calls"][0].is_null() && message["function_call"].is_null())
+        || parts.any(|part| part["type"] == "tool_use" || part["type"] == "tool_result")
+}
+
 /// A request's messages as the turns up to the user's last, and those after. Only text is taken.
 pub fn problem_and_reply(messages: Vec<Value>) -> Result<(String, String), String> {
     let mut parts = messages.iter().filter_map(|message| message["content"].as_array()).flatten();
@@ -113,7 +142,7 @@ pub(crate) fn turn(message: Value) -> Converted<Turn> {
         _ if is_result => ("tool", content),
         "tool" | "function" | "observation" => ("tool", tool_response(&content)),
         "human" => ("user", content),
-        "gpt" | "model" => ("assistant", content),
+        "gpt" | "model" | "function_call" => ("assistant", content),
         role => (role, content),
     };
     Ok(Turn { role: role.into(), content })

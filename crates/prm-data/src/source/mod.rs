@@ -55,6 +55,11 @@ impl Source {
         })
     }
 
+    pub fn of_stream(name: PathBuf, stream: Bytes) -> Self {
+        let waiting = vec![name.clone()].into_iter();
+        Self { waiting, path: name, rows: None, began_file: false, stream: Some(stream) }
+    }
+
     pub fn next(&mut self, tally: &mut Tally) -> Option<Result<Row, Fault>> {
         self.began_file = false;
         loop {

@@ -2,6 +2,7 @@
 
 mod auto;
 mod breaks;
+mod code;
 mod sentence;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,8 @@ type Pieces<'a> = Box<dyn Iterator<Item = Range<usize>> + 'a>;
 
 /// How a solution's text is cut into steps.
 ///
-/// A step loses the whitespace around it, but not its indentation, and none ends inside a code
-/// fence. `<think>`, `</think>` and the like end a step and are removed.
+/// A step loses the whitespace around it, but not its indentation, and but for `Code` none ends inside
+/// a code fence. `<think>`, `</think>` and the like end a step and are removed.
 ///
 /// ```
 /// let steps = prm_data::Splitter::Sentences.split("Mr. Li pays $1.50. That leaves $3.");
@@ -43,14 +44,17 @@ pub enum Splitter {
     Auto,
     /// At each place where this text stands. If it is more than whitespace, in code fences too.
     On(String),
+    /// Each statement of a program is a step, in code fences too. Prose is cut at blank lines.
+    Code,
 }
 
 impl Splitter {
-    const NAMED: [(Self, &str); 4] = [
+    const NAMED: [(Self, &str); 5] = [
         (Self::BlankLines, "blank-lines"),
         (Self::Lines, "lines"),
         (Self::Sentences, "sentences"),
         (Self::Auto, "auto"),
+        (Self::Code, "code"),
     ];
 
     /// The steps of `text`. None is empty.
@@ -98,6 +102,7 @@ impl Splitter {
                 Self::Lines => by_unit(text, block, Unit::Line),
                 Self::Sentences => by_unit(text, block, Unit::Sentence),
                 Self::Auto => auto::steps(text, block, is_thinking),
+                Self::Code => code::steps(text, block),
                 Self::On(separator) => Box::new(between(text, block, separator)),
             }
         });

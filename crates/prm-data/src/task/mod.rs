@@ -6,6 +6,7 @@ mod part;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod variables;
 
 use std::iter;
@@ -19,17 +20,20 @@ pub use settings::{Task, TaskKind};
 
 use crate::Solution;
 use chain::Chain;
+use tools::Errand;
 use variables::Network;
 
 enum Drawn {
     Chain(Chain),
     Network(Network),
+    Errand(Errand),
 }
 
 impl Drawn {
     fn new(task: &Task, rng: &mut ChaCha8Rng) -> Self {
         match task.kind {
             TaskKind::Variables => Self::Network(Network::draw(task, rng)),
+            TaskKind::Tools => Self::Errand(Errand::draw(task, rng)),
             _ => Self::Chain(Chain::draw(task, rng)),
         }
     }
@@ -38,6 +42,7 @@ impl Drawn {
         let own = Part::of(&match self {
             Self::Chain(chain) => chain.problem(),
             Self::Network(network) => network.problem(),
+            Self::Errand(errand) => errand.problem(),
         });
         match task.kind {
             TaskKind::ArithmeticV1 => (own == Part::Test) == (part != Part::Train),
@@ -49,6 +54,7 @@ impl Drawn {
         match self {
             Self::Chain(chain) => chain.attempt(task, rng),
             Self::Network(network) => network.attempt(task, rng),
+            Self::Errand(errand) => errand.attempt(task, rng),
         }
     }
 }
@@ -98,6 +104,7 @@ impl Task {
             return self.check_settings().map_or(Vec::new(), |()| variables::words(self));
         }
         let words = ["Start", "with", "then", "=", "+", "-"].into_iter();
+        let words = words.chain(tools::WORDS.into_iter().filter(|_| self.kind == TaskKind::Tools));
         let words = words.chain(self.products.then_some("*")).map(String::from);
         let values = 0..=self.max_value.min(settings::MAX_VALUE);
         words.chain(values.map(|value| value.to_string())).collect()

@@ -25,13 +25,16 @@ pub enum TaskKind {
     /// `Arithmetic` as the run folders of version 1 had it: a wrong result may lie further off than
     /// any right one, and the dev split is the test split.
     ArithmeticV1,
+    /// An agent's episodes: each turn calls a calculator, or gives the answer. A bad turn misreads
+    /// the last result. A flawed episode has one, and always fails.
+    Tools,
 }
 
 impl FromStr for TaskKind {
     type Err = TaskError;
 
     fn from_str(name: &str) -> Result<Self, TaskError> {
-        let all = [Self::Arithmetic, Self::Variables, Self::ArithmeticV1];
+        let all = [Self::Arithmetic, Self::Variables, Self::Tools, Self::ArithmeticV1];
         let is_named = |it: &Self| format!("{it:?}").eq_ignore_ascii_case(&name.replace('-', ""));
         all.into_iter().find(is_named).ok_or_else(|| TaskError::UnknownKind(name.into()))
     }

@@ -43,7 +43,7 @@ impl Corpus {
         let mut train = training_rows(data, given.train, rows, seed)?;
         let name = data.eval.as_deref().unwrap_or(Path::new("the evaluation data"));
         let benchmark = match (given.eval, &data.eval) {
-            (Some(given), _) => Some(adopt(given, name, rows, Grading::Keep)),
+            (Some(given), _) => Some(adopt(given, name, rows, Grading::Keep)?),
             (None, Some(path)) => Some(read(&[path], &data.read, rows, Grading::Keep)?),
             (None, None) => None,
         };
@@ -94,7 +94,7 @@ pub fn training_rows(
     seed: u64,
 ) -> Result<Dataset, Error> {
     let mut train: Dataset = match (given, data.task_in_use()) {
-        (Some(given), _) => adopt(given, Path::new("the training data"), rows, Grading::Drop),
+        (Some(given), _) => adopt(given, Path::new("the training data"), rows, Grading::Drop)?,
         (None, Some(task)) => {
             task.solutions_in(Part::Train, seed).take(data.generated).collect::<Vec<_>>().into()
         }

@@ -7,7 +7,7 @@ mod sampler;
 mod settings;
 
 pub use corpus::{CalibrationData, Corpus, InMemory, training_rows};
-pub use problems::{Question, has_gold};
+pub use problems::Question;
 pub use read::{Rows, count_undecided_as_wrong, warn_of};
 pub use sampler::{Batching, Sampler};
 pub use settings::Data;

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use prm_data::internal::is_gold;
 use prm_data::{Grading, Problem, ReadOptions, Solution};
 
 use super::read::{Rows, read};
@@ -32,7 +31,7 @@ impl Question {
             let key = (row.problem.clone(), row.answer.clone());
             let place = *places.entry(key).or_insert_with_key(|(problem, answer)| {
                 let mut problem = Problem::new(problem, answer.clone());
-                problem.id.clone_from(&row.id);
+                (problem.id, problem.check) = (row.id.clone(), row.check.clone());
                 questions.push(Self { problem, solutions: vec![] });
                 questions.len() - 1
             });
@@ -44,11 +43,11 @@ impl Question {
     /// Leaves out, with a warning, those by whose gold answer no solution could be right.
     pub(crate) fn with_gold(mut questions: Vec<Self>) -> Result<Vec<Self>, Error> {
         let total = questions.len();
-        questions.retain(|question| has_gold(&question.problem));
+        questions.retain(|question| question.problem.can_be_graded());
         if questions.is_empty() && total > 0 {
             return Err(Error::Unusable(format!(
                 "none of the {total} problems has a gold answer to judge rollouts by\n  \
-                 add `answer` to the rows, or pass --answers"
+                 add `answer` to the rows, or pass --answers or --verifier"
             )));
         }
         if questions.len() < total {
@@ -57,8 +56,4 @@ impl Question {
         }
         Ok(questions)
     }
-}
-
-pub fn has_gold(problem: &Problem) -> bool {
-    problem.answer.as_deref().is_some_and(is_gold)
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use prm_data::internal::is_gold;
-use prm_data::{Dataset, Grading, ReadOptions, Reader, Record, Solution, Tally};
+use prm_data::{Dataset, Grading, ReadOptions, Reader, Solution, Tally};
 
 use crate::{Error, locate_data};
 
@@ -30,25 +30,25 @@ pub fn read(
             continue;
         }
         let mut reader = Reader::open(&file, options)?;
-        for record in &mut reader {
-            match record? {
-                Record::Problem(problem) => dataset.solutions.push(problem.with_steps(Vec::new())),
-                record => dataset.solutions.extend(record.into_solutions()),
-            }
-        }
+        dataset.solutions.extend(Dataset::of_records(&mut reader)?.into_solutions());
         warn_of(path, reader.tally());
     }
     Ok(dataset)
 }
 
 /// Treats records from memory as [`read`] does those of a file. `name` stands for them in warnings.
-pub fn adopt(dataset: &Dataset, name: &Path, rows: Rows, grading: Grading) -> Dataset {
+pub fn adopt(
+    dataset: &Dataset,
+    name: &Path,
+    rows: Rows,
+    grading: Grading,
+) -> Result<Dataset, Error> {
     let mut dataset = dataset.clone();
     match rows {
-        Rows::Samples => warn_of(name, &dataset.grade(grading)),
+        Rows::Samples => warn_of(name, &dataset.grade(grading)?),
         Rows::Problems => dataset = dataset.into_solutions().into(),
     }
-    dataset
+    Ok(dataset)
 }
 
 /// Logs a warning for each thing that the reader of `path` dropped or found odd.
@@ -60,8 +60,9 @@ pub fn warn_of(path: &Path, tally: &Tally) {
 
 /// Leaving them out would flatter a benchmark's figures.
 pub fn count_undecided_as_wrong(path: &Path, solutions: &mut [Solution]) {
-    let is_undecided =
-        |it: &Solution| it.answer.as_deref().is_some_and(is_gold) && it.outcome().is_none();
+    let is_undecided = |it: &Solution| {
+        (it.check.is_some() || it.answer.as_deref().is_some_and(is_gold)) && it.outcome().is_none()
+    };
     let count = solutions.iter().filter(|it| is_undecided(it)).count();
     if count > 0 {
         tracing::warn!("{}: the {count} undecided solutions count as wrong", path.display());

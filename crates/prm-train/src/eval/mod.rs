@@ -1,6 +1,7 @@
 //! Benchmarks: labelled solutions, the figures that scores reach on them, and thresholds.
 
 mod baselines;
+mod evaluation;
 mod validation;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,9 @@ use xxhash_rust::xxh3::xxh3_128;
 
 pub use validation::Supervision;
 pub(crate) use validation::{Figures, SIBLINGS_PER_STEP, ScoredPair, Validation, by_name};
+
+#[doc(hidden)]
+pub use evaluation::Evaluation;
 
 use crate::data::{count_undecided_as_wrong, warn_of};
 use crate::{Error, Observer, Scored, Scorer, StepScores, locate_data};
@@ -55,14 +59,7 @@ impl Benchmark {
         let mut benchmark = Self::default();
         for path in paths {
             let first = benchmark.solutions.len();
-            let mut reader = Reader::open(&locate_data(path)?, options)?.solutions(Grading::Keep);
-            while let Some(solution) = reader.next() {
-                benchmark.solutions.push(solution?);
-                benchmark.places.push(reader.place());
-            }
-            benchmark.targets.extend(reader.pair_targets());
-            warn_of(path, reader.tally());
-            count_undecided_as_wrong(path, &mut benchmark.solutions[first..]);
+            benchmark.append(path, Reader::open(&locate_data(path)?, options)?)?;
             if paths.len() > 1 {
                 let stem = path.file_prefix().unwrap_or_default();
                 let is_unique =
@@ -74,6 +71,24 @@ impl Benchmark {
             }
         }
         Ok(benchmark)
+    }
+
+    /// All that one reader gives. Warnings call it `name`.
+    pub fn of_reader(name: &Path, reader: Reader) -> Result<Self, Error> {
+        let mut benchmark = Self::default();
+        benchmark.append(name, reader).map(|()| benchmark)
+    }
+
+    fn append(&mut self, name: &Path, reader: Reader) -> Result<(), Error> {
+        let (first, mut reader) = (self.solutions.len(), reader.solutions(Grading::Keep));
+        while let Some(solution) = reader.next() {
+            self.solutions.push(solution?);
+            self.places.push(reader.place());
+        }
+        self.targets.extend(reader.pair_targets());
+        warn_of(name, reader.tally());
+        count_undecided_as_wrong(name, &mut self.solutions[first..]);
+        Ok(())
     }
 
     /// Solutions from memory. Those with a gold answer and no outcome are graded, as in a file.

@@ -104,12 +104,15 @@ impl Validation {
         let mut early = Vec::new();
         if matches!(supervision, Supervision::Steps | Supervision::Pairs) {
             let good_sides = pairs.iter().map(Pair::good_side);
-            let chains = solutions.iter().cloned().chain(good_sides).collect_vec();
+            let mut chains = solutions.iter().cloned().chain(good_sides).collect_vec();
+            chains.iter_mut().for_each(Solution::fold_context);
             let all = look_ahead_pairs(&chains, &LookAhead::default(), 0);
             // No more pairs than chains, so that scoring them takes no longer.
             let stride = all.len().div_ceil(chains.len().max(1)).max(1);
             early.extend(all.into_iter().step_by(stride).map(Pair::from));
-            pairs.extend(sibling_pairs(&solutions, Some(SIBLINGS_PER_STEP)).map(Pair::from));
+            pairs.extend(
+                sibling_pairs(&chains[..solutions.len()], Some(SIBLINGS_PER_STEP)).map(Pair::from),
+            );
         }
         let (pairs, look_ahead) = (Benchmark::from_pairs(&pairs), Benchmark::from_pairs(&early));
         if solutions.is_empty() {

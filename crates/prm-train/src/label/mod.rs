@@ -11,7 +11,7 @@ mod tests;
 use std::fmt;
 
 use itertools::Itertools;
-use prm_data::{Gain, Solution, Truncated, Verdict, grade};
+use prm_data::{Gain, Solution, Truncated, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ pub use omega::Omega;
 use probe::Probe;
 pub use scan::Scan;
 
-use crate::error::{require, require_count};
+use crate::error::{refuse_episode, require, require_count};
 pub use crate::policy::Setup;
 use crate::policy::{Pending, Policies, Spent};
 use crate::storage::write_lines;
@@ -180,7 +180,7 @@ impl Labelling {
         self.validate()?;
         let (mut questions, out) =
             (Question::with_gold(questions)?, setup.out.filter(|_| setup.ranks.is_main()));
-        keep_outcomes_alone(&mut questions);
+        keep_outcomes_alone(&mut questions)?;
         let method = format!("{:?}", self.labeller);
         let mut policies = setup.open(method.split('(').next().unwrap_or_default())?;
         let mut records = Vec::new();
@@ -252,14 +252,17 @@ impl Labelling {
 }
 
 /// Takes the step labels off the given solutions, and grades those with no outcome as rollouts are.
-fn keep_outcomes_alone(questions: &mut [Question]) {
+fn keep_outcomes_alone(questions: &mut [Question]) -> Result<(), Error> {
     let mut undecided = 0;
     for Question { problem, solutions } in questions {
         for solution in solutions {
+            refuse_episode(solution, "rollouts cannot call its tools")?;
             solution.labels = None;
             if solution.correct.is_none() {
+                let own = solution.grade()?;
                 let verdict =
-                    grade(&solution.answer_text(), problem.answer.as_deref().unwrap_or_default());
+                    own.map_or_else(|| problem.grade(&solution.answer_text()), |it| Ok(Some(it)))?;
+                let verdict = verdict.unwrap_or(Verdict::Undecided);
                 undecided += usize::from(verdict == Verdict::Undecided);
                 solution.correct = Some(verdict == Verdict::Correct);
             }
@@ -270,4 +273,5 @@ fn keep_outcomes_alone(questions: &mut [Question]) {
             "the {undecided} undecided solutions count as wrong; `prm data grade` shows them"
         );
     }
+    Ok(())
 }

@@ -10,8 +10,8 @@ mod setup;
 
 pub use prm_core::Ending;
 use prm_core::{Device, Dtype};
-use prm_data::internal::paragraphs_with_tags;
-use prm_data::{Verdict, grade};
+use prm_data::internal::{after_thinking, paragraphs_with_tags};
+use prm_data::{Problem, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -133,9 +133,14 @@ impl Completion {
     }
 }
 
-/// Whether a solution is right. One that did not end by itself never is.
-pub(crate) fn solves(text: &str, ending: Ending, gold: &str) -> bool {
-    ending == Ending::Solution && grade(text, gold) == Verdict::Correct
+/// Whether a solution is right, if the problem has a gold answer or a verifier. One that did not end
+/// by itself never is.
+pub(crate) fn solves(problem: &Problem, text: &str, ending: Ending) -> Result<Option<bool>, Error> {
+    if ending != Ending::Solution {
+        return Ok((problem.answer.is_some() || problem.check.is_some()).then_some(false));
+    }
+    let text = if problem.check.is_some() { after_thinking(text) } else { text };
+    Ok(problem.grade(text)?.map(|verdict| verdict == Verdict::Correct))
 }
 
 /// Takes a request's index and all its samples.

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::path::Path;
 
@@ -210,7 +211,9 @@ impl Policies {
         let Ask { policy, problem, steps, count, want, used, branch } = ask;
         let name = &self.policies[*policy].name;
         let parts = (name, &problem.problem, &problem.answer, steps, count, want, used, branch);
-        format!("{:032x}", hash(&parts, self.seed))
+        // A verifier's verdicts are its own.
+        let seed = problem.check.iter().fold(self.seed, |seed, check| hash(check, seed) as u64);
+        format!("{:032x}", hash(&parts, seed))
     }
 }
 
@@ -247,7 +250,7 @@ impl Drawing<'_> {
                         named.name
                     );
                 }
-                keep(Outcome::new(key.clone(), ask, completions))?;
+                keep(Outcome::new(key.clone(), ask, completions)?)?;
                 observer.observe(crate::Event::Advanced(ask.count));
                 observer.check_stop()
             })?;
@@ -261,21 +264,24 @@ fn hash(parts: &impl Serialize, seed: u64) -> u128 {
 }
 
 impl Outcome {
-    fn new(key: String, ask: &Ask, completions: Vec<Completion>) -> Self {
-        let gold = ask.problem.answer.as_ref().filter(|_| ask.want != Want::Step);
+    fn new(key: String, ask: &Ask, completions: Vec<Completion>) -> Result<Self, Error> {
         // Samples are often alike, and grading is dear.
         let mut verdicts = HashMap::new();
         let samples = completions.into_iter().map(|completion| {
             let Completion { text, ending, .. } = &completion;
-            let solved = *verdicts.entry((text.clone(), *ending)).or_insert_with(|| {
-                let whole = ask.steps.iter().chain([text]).join("\n\n");
-                gold.is_some_and(|gold| solves(&whole, *ending, gold))
-            });
-            Sample { completion, solved }
+            let solved = match verdicts.entry((text.clone(), *ending)) {
+                _ if ask.want == Want::Step => false,
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(place) => {
+                    let whole = ask.steps.iter().chain([text]).join("\n\n");
+                    *place.insert(solves(ask.problem, &whole, *ending)? == Some(true))
+                }
+            };
+            Ok::<_, Error>(Sample { completion, solved })
         });
-        let samples = samples.collect_vec();
+        let samples: Vec<_> = samples.try_collect()?;
         let count = |is: fn(&Sample) -> bool| samples.iter().filter(|it| is(it)).count() as u32;
-        Self {
+        Ok(Self {
             key,
             is_used: Cell::new(false),
             solved: count(|sample| sample.solved),
@@ -285,6 +291,6 @@ impl Outcome {
             }),
             tokens: samples.iter().map(|sample| sample.completion.tokens).sum(),
             samples: if ask.want == Want::Counts { Vec::new() } else { samples },
-        }
+        })
     }
 }

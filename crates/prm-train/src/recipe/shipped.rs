@@ -18,6 +18,7 @@ shipped![
     "pum.ron",
     "pum-lora.ron",
     "student.ron",
+    "tools.ron",
     "grpo.ron",
     "grpo-lora.ron",
     "variables-supervised.ron",

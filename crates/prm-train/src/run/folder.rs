@@ -203,6 +203,7 @@ fn decisive(recipe: &Recipe) -> Recipe {
     recipe.model.cache_layers.clear();
     recipe.data.train.clear();
     recipe.data.exclude.clear();
+    recipe.data.read.verifier_timeout = None;
     (recipe.data.eval, recipe.data.read.answers) = (None, None);
     if let Backbone::Pretrained(name) = &mut recipe.model.backbone {
         name.clear();

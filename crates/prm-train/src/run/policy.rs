@@ -8,6 +8,7 @@ use prm_data::{Problem, Solution};
 
 use super::{Origin, Run};
 use crate::data::Corpus;
+use crate::error::refuse_episode;
 use crate::hub::locate_folder;
 use crate::objective::{Grpo, Method};
 use crate::recipe::{Backbone, Tuning};
@@ -48,6 +49,9 @@ impl Run<'_> {
                 GrpoTask::new((recipe, settings), &problems, first.valid(), scorer, &validation);
             return self.fit(task, first, data, &validation);
         }
+        solutions
+            .iter()
+            .try_for_each(|it| refuse_episode(it, "SFT would learn its tool results"))?;
         if matches!(&recipe.objective, Method::Imitate(sft) if sft.only_right) {
             solutions.retain(|solution| solution.outcome() != Some(false));
             if solutions.is_empty() {

@@ -3,6 +3,7 @@
 use burn::module::AutodiffModule;
 use prm_core::internal::{LoadOptions, RewardModel};
 use prm_core::{FusedOps, TrainingOps};
+use prm_data::Solution;
 use prm_data::internal::unescape;
 use prm_data::pairs::analyse_students;
 use serde_json::json;
@@ -33,6 +34,7 @@ impl Run<'_> {
         let Corpus { mut train, mut validation, calibration } = corpus;
         let students =
             (!train.gains.is_empty()).then(|| analyse_students(&train.gains)).transpose()?;
+        train.solutions.iter_mut().for_each(Solution::fold_context);
         for data in [&mut train, &mut validation] {
             objective.derive(data, model.tokenizer(), recipe.seed)?;
         }

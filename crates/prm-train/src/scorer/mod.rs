@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use engine::{Engine, OnBackend};
 pub(crate) use provenance::Provenance;
 pub use provenance::stored_splitter;
-pub use scores::{Scored, StepScores};
+pub use scores::{ScoreLine, Scored, StepScores};
 use vector_cache::VectorCache;
 
 use crate::{Error, Event, Observer, Unscored, locate_model};
@@ -178,7 +178,8 @@ impl Scorer {
         solutions: &[Solution],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Scored>, Error> {
-        let encoded = solutions.par_iter().map(|it| self.encode(&it.problem, &it.steps));
+        let encoded =
+            solutions.par_iter().map(|it| self.encode(&it.problem, &it.steps_in_context()));
         self.score_encoded(encoded.collect(), observer)
     }
 

@@ -9,7 +9,7 @@ use prm_data::{Problem, Solution};
 use serde::Serialize;
 
 use super::tree::Tree;
-use crate::data::has_gold;
+use crate::Error;
 use crate::policy::{Ending, Spent, solves};
 use crate::{Scored, StepScores};
 
@@ -126,22 +126,23 @@ pub struct Found {
 
 impl Found {
     /// Gathers one problem's trees.
-    pub(super) fn of(trees: &[Tree]) -> Self {
+    pub(super) fn of(trees: &[Tree]) -> Result<Self, Error> {
         let problem = trees[0].problem.clone();
         let mut all = Candidate::distinct(trees.iter().flat_map(|tree| tree.ended.clone()));
-        let gold = problem.answer.as_ref().filter(|_| has_gold(&problem));
-        for candidate in &mut all {
-            let text = candidate.steps.join("\n\n");
-            candidate.correct = gold.map(|gold| solves(&text, candidate.ending, gold));
+        let is_graded = problem.can_be_graded();
+        for candidate in all.iter_mut().filter(|_| is_graded) {
+            candidate.correct = solves(&problem, &candidate.steps.join("\n\n"), candidate.ending)?;
         }
-        let majority_correct = gold.map(|_| vote(&all, |_| 1.0));
+        // Programs have no final answers to vote on.
+        let can_vote = is_graded && problem.check.is_none();
+        let majority_correct = can_vote.then(|| vote(&all, |_| 1.0));
         let score = |it: &Candidate| it.scores.as_ref().map_or(0.0, |scores| scores.score);
-        let weighted_correct = gold.map(|_| vote(&all, score));
+        let weighted_correct = can_vote.then(|| vote(&all, score));
         all.sort_by(|a, b| b.promise(a));
         // A tree's last round always leaves it a candidate.
         let chosen = all.remove(0);
         let tokens = trees.iter().map(|tree| tree.tokens).sum();
-        Self { problem, chosen, tokens, candidates: all, majority_correct, weighted_correct }
+        Ok(Self { problem, chosen, tokens, candidates: all, majority_correct, weighted_correct })
     }
 
     fn all(&self) -> impl Iterator<Item = &Candidate> + Clone {
@@ -206,10 +207,13 @@ impl Searched {
         }
         let graded = found.iter().filter(|found| found.chosen.correct.is_some()).collect_vec();
         let rate = |of: fn(&Found) -> f64| Some(100.0 * mean(graded.iter().map(|it| of(it)))?);
+        let of_votes = |of: fn(&Found) -> Option<bool>| {
+            Some(100.0 * mean(found.iter().filter_map(of).map(f64::from))?)
+        };
         Self {
             accuracy: rate(|found| (found.chosen.correct == Some(true)).into()),
-            majority_vote: rate(|found| (found.majority_correct == Some(true)).into()),
-            weighted_vote: rate(|found| (found.weighted_correct == Some(true)).into()),
+            majority_vote: of_votes(|found| found.majority_correct),
+            weighted_vote: of_votes(|found| found.weighted_correct),
             pass_at_n: rate(|found| found.all().any(|it| it.correct == Some(true)).into()),
             mean_accuracy: rate(|found| {
                 let samples = found.all().map(|it| (it.samples as f64, it.correct == Some(true)));

@@ -161,6 +161,6 @@ impl Search {
                 tree.select(children);
             }
         }
-        Ok(trees.chunks(count).map(Found::of).collect())
+        trees.chunks(count).map(Found::of).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! A policy's own solutions to problems: for validation, and for GRPO to learn from.
 
-use std::mem::take;
+use std::mem::replace;
 use std::ops::Range;
 
 use itertools::{Itertools, izip};
@@ -23,8 +23,9 @@ pub struct Sample {
     pub sequence: Sequence,
     /// Cut off, it is wrong.
     pub solution: Solution,
-    /// The tokens of each step.
-    pub step_tokens: Vec<usize>,
+    /// Where each step and each token is in its text.
+    pub spans: Vec<Range<usize>>,
+    pub offsets: Vec<Range<usize>>,
 }
 
 /// `count` samples for each problem, problem by problem. `on_each` hears of each problem.
@@ -57,31 +58,16 @@ pub fn sample<B: FusedOps>(
     let samples = replies.into_par_iter().map(|(index, sequence, reply)| {
         let pieces = tokenizer.pieces(&reply.ids)?;
         let (text, mut solution) = (pieces.concat(), problems[index].clone().with_steps(vec![]));
-        solution.correct = solution.answer.as_ref().map(|gold| solves(&text, reply.ending, gold));
+        solution.correct = solves(problems[index], &text, reply.ending)?;
         (solution.steps, solution.reasoning_steps) = splitter.split_thinking(&text);
-        let step_tokens = tokens_by_step(&pieces, &splitter.spans(&text));
-        solution.steps.resize(step_tokens.len(), String::new());
-        Ok(Sample { sequence, solution, step_tokens })
+        // A reply with no text is one step.
+        solution.steps.resize(solution.steps.len().max(1), String::new());
+        let ends = pieces
+            .iter()
+            .scan(0, |end, piece| Some(replace(end, *end + piece.chars().count())..*end));
+        Ok(Sample { sequence, solution, spans: splitter.spans(&text), offsets: ends.collect() })
     });
     samples.collect()
-}
-
-/// A token counts to the step that its text ends in, or else to the one before. A reply with no
-/// text is one step.
-fn tokens_by_step(pieces: &[String], spans: &[Range<usize>]) -> Vec<usize> {
-    if spans.is_empty() {
-        return vec![pieces.len()];
-    }
-    let (mut counts, mut end, mut waiting) = (vec![0; spans.len()], 0, 0);
-    for piece in pieces {
-        // A token with no text of its own goes with the one that completes its character.
-        (end, waiting) = (end + piece.chars().count(), waiting + 1);
-        if !piece.is_empty() {
-            counts[spans[1..].partition_point(|span| span.start < end)] += take(&mut waiting);
-        }
-    }
-    counts[spans.len() - 1] += waiting;
-    counts
 }
 
 /// What is reported of a sample.
@@ -153,18 +139,5 @@ impl PolicyValidation<'_> {
         let scores = graded.iter().map(|it| Some(vec![1.0; it.steps.len()])).collect_vec();
         let report = metrics::outcome(&graded, &scores, &Default::default()).ok()?;
         report.figures.into_iter().find(|figure| figure.name == "accuracy")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_token_counts_to_the_sentence_that_it_is_in() {
-        let pieces =
-            ["\n", "So", " 4", ".", " ", "", "π", " is 3", ". It", " ends.", ""].map(String::from);
-        let spans = Splitter::Sentences.spans(&pieces.concat());
-        assert_eq!(tokens_by_step(&pieces, &spans), [5, 3, 3]);
     }
 }

@@ -28,7 +28,6 @@ use optimizer::Shard;
 
 use crate::distributed::ProcessGroup;
 use crate::eval::Figures;
-use crate::storage::METRICS;
 use crate::{Error, Event, Observer, Recipe, UpdateRecord};
 
 /// A kind of model, with the data that it learns from.
@@ -131,7 +130,7 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
             (self.state, self.optimizer_steps) = found;
             tracing::info!("resuming after update {}", self.state.update);
         }
-        let open = || MetricsLog::open(&folder.join(METRICS), self.state.metrics_bytes);
+        let open = || MetricsLog::open(folder, self.state.metrics_bytes);
         let mut log = ranks.is_main().then(open).transpose()?;
         let start = (self.state.update, buckets.is_sharded);
         if ranks.all_gather(start)?.iter().any(|&other| other != start) {
@@ -156,8 +155,8 @@ impl<'a, B: TrainingOps, T: Task<B>> Trainer<'a, B, T> {
                 let is_due = match advanced {
                     Ok(()) => update == last || update.is_multiple_of(every),
                     Err(Error::Interrupted) => update > saved,
-                    // A rank that has gone took its shard along.
-                    Err(Error::Team(_)) => update > saved && !buckets.is_sharded,
+                    // A rank or a verifier has failed. Shards can only be saved together.
+                    Err(Error::Team(_) | Error::Data(_)) => update > saved && !buckets.is_sharded,
                     Err(_) => false,
                 };
                 if is_due {

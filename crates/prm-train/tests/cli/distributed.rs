@@ -138,8 +138,8 @@ fn ranks_share_the_stages_that_train_and_label() {
         r#"(
             stages: [
                 Train(name: "first", objective: Steps(), model: (backbone: Random(layers: 1, width: 16, heads: 2)),
-                    data: (generated: 20, validation_size: 4), training: (updates: 2, batch_size: 4)),
-                Label(name: "labels", data: (generated: 6), policies: ["chat"],
+                    data: (task: (), generated: 20, validation_size: 4), training: (updates: 2, batch_size: 4)),
+                Label(name: "labels", data: (task: (), generated: 6), policies: ["chat"],
                     labelling: (labeller: Outcome, samples: 2, truncated: Wrong)),
             ],
             sampling: (max_new_tokens: 8),

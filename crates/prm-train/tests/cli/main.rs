@@ -34,3 +34,5 @@ mod server;
 mod splitting;
 mod stored;
 mod training;
+#[cfg(unix)]
+mod verifier;

@@ -73,8 +73,11 @@ fn recipes() -> Vec<(&'static str, String)> {
 fn its_recipes_run() {
     for (name, flags) in recipes() {
         let (scratch, file) = (Scratch::new(), format!("stored/1/recipes/{name}.ron"));
-        let is_same =
-            Recipe::load(&fixture(&file)).unwrap() == Recipe::load(Path::new(name)).unwrap();
+        let [mut old, new] = [&fixture(&file), Path::new(name)].map(|it| Recipe::load(it).unwrap());
+        // These change memory, and no result.
+        old.training.micro_batch_tokens = new.training.micro_batch_tokens;
+        old.training.shard_optimizer = new.training.shard_optimizer;
+        let is_same = old == new;
         // These two were tuned again for the generator that gives nothing away.
         assert_eq!(is_same, !["lca", "prism"].contains(&name), "{name}");
 

@@ -183,6 +183,39 @@ fn every_route_gives_the_same_scores_for_one_solution() {
     );
 }
 
+/// Outcomes of 1 and 0 standardise to ±1. With one step each, so do the steps' rewards.
+#[test]
+fn advantages_go_to_tokens_by_their_offsets_in_code_points() {
+    let served = Served::start(&Scratch::new(), MODEL);
+    let sample = |text, reward| json!({"problem": "p", "solution": text, "reward": reward, "offsets": [[0, 1], [1, 3]]});
+    let request = json!({"solutions": [sample("🥧 é", 1), sample("a b", 0)], "credit": "Sum", "step_weight": 0.25});
+    let results = served.post("/v1/advantages", request)["results"].take();
+    let lead =
+        (results[0]["score"].as_f64().unwrap() - results[1]["score"].as_f64().unwrap()).signum();
+    assert_close(&numbers(&results[0]["advantages"]), &[1.0 + 0.25 * lead; 2], 1e-2);
+    assert_close(&numbers(&results[1]["advantages"]), &[-1.0 - 0.25 * lead; 2], 1e-2);
+    assert_eq!(results[0]["spans"], json!([[0, 3]]));
+}
+
+#[test]
+fn an_episode_is_scored_by_turn_with_its_tools_results_as_context() {
+    let served = Served::start(&Scratch::new(), MODEL);
+    let turns = |result| {
+        json!([
+            {"role": "user", "content": "p"},
+            {"role": "assistant", "content": null, "tool_calls": [{"type": "function", "function": {"name": "f", "arguments": "{}"}}]},
+            {"role": "tool", "content": result},
+            {"role": "assistant", "content": "7"},
+        ])
+    };
+    let rows = json!({"solutions": [{"messages": turns("7")}, {"messages": turns("8")}]});
+    let results = served.post("/v1/score", rows)["results"].take();
+    let [right, wrong] = [0, 1].map(|at| numbers(&results[at]["step_logits"]));
+    assert!(right.len() == 2 && right[0] == wrong[0] && right[1] != wrong[1], "{results}");
+    let reply = served.post("/get_reward", json!({"query": [turns("7")]}));
+    assert_close(&numbers(&reply["rewards"]), &numbers(&results[0]["score"]), 1e-6);
+}
+
 #[test]
 fn a_server_with_one_thread_answers() {
     let mut scratch = Scratch::new();

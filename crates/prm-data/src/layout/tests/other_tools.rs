@@ -119,11 +119,11 @@ fn tool_calls_and_their_results_are_kept_and_not_graded() {
         "So 4",
     ];
     let expected = json!({"steps": [steps], "correct": [true]});
-    check(json!({"prompt": "p", "completion": turns, "label": true}), expected.clone());
-    check(
-        json!({"messages": ([&[turn("user", "p")], &turns[..]].concat()), "answer": 4}),
-        expected,
-    );
+    check(json!({"prompt": "p", "completion": turns, "label": true}), expected);
+    let episode = json!({"steps": [[steps[0], steps[2]]], "step_context": [["", steps[1]]], "correct": [true]});
+    check(json!({"prompt": "p", "completion": turns, "answer": 4}), episode.clone());
+    let whole = [&[turn("system", "s"), turn("user", "p")], &turns[..], &[turn("user", "Thanks")]];
+    check(json!({"messages": whole.concat(), "success": true}), episode);
 }
 
 #[test]

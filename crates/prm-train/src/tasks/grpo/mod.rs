@@ -116,11 +116,7 @@ impl<'a, B: TrainingOps> GrpoTask<'a, B> {
         let stats = samples.iter().enumerate().map(|(index, it)| it.stats(scores.get(index)));
         let stats = stats.collect_vec();
 
-        let mut scores = scores.chunks(group);
-        let advantages = samples
-            .chunks(group)
-            .flat_map(|group| advantages(self.settings, group, scores.next().unwrap_or_default()))
-            .collect_vec();
+        let advantages = advantages(self.settings, &samples, &scores)?;
         let sequences = samples.into_iter().map(|sample| sample.sequence).collect_vec();
         let reference = self.log_probabilities(&self.reference, &sequences);
         let sampled = match self.settings.reuse {

@@ -1,0 +1,65 @@
+//! `prm calibrate`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::eval::Benchmark;
+use crate::{Scorer, store_threshold};
+use itertools::Itertools;
+use prm_data::metrics::Goal;
+use serde_json::json;
+
+use crate::cli::flags::{DataFlags, RunFlags, share};
+use crate::cli::output::{self, with_stdout};
+use crate::cli::terminal::Progress;
+
+/// Choose a model's threshold on labelled data, and store it in the model
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  prm calibrate --model runs/lca/model --data validation.jsonl \\\n    \
+    --false-positive-budget 0.1"
+)]
+pub struct Args {
+    /// A model's folder
+    #[arg(long)]
+    model: String,
+    /// Validation data with step labels or outcomes; not the benchmark that you will report
+    #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
+    data: Vec<PathBuf>,
+    /// Accept at most this share (0 to 1) of the bad steps, in place of the best F1
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    false_positive_budget: Option<f64>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    scoring: RunFlags,
+    #[command(flatten)]
+    reading: DataFlags,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<()> {
+        let benchmark = Benchmark::read(&self.data, &self.reading.options_for(&self.model)?)?;
+        let scorer = Scorer::load(&self.model, &self.scoring.options())?;
+        let scores = benchmark.score(&scorer, &mut Progress::new())?;
+
+        let goal = self.false_positive_budget.map_or(Goal::BestF1, Goal::FalsePositiveBudget);
+        let names = self
+            .data
+            .iter()
+            .map(|path| path.file_name().unwrap_or_default().to_string_lossy())
+            .join(", ");
+        let threshold = benchmark.calibrate(&scores, goal, scorer.settings().aggregate, &names)?;
+        store_threshold(&self.model, threshold.clone())?;
+        with_stdout(|out| {
+            if self.json {
+                return Ok(output::json_line(
+                    out,
+                    &json!({"threshold": threshold.value, "threshold_method": threshold.method}),
+                )?);
+            }
+            Ok(writeln!(out, "threshold {:.3}: {}", threshold.value, threshold.method)?)
+        })
+    }
+}

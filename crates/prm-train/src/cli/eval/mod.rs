@@ -1,0 +1,93 @@
+//! `prm eval`.
+
+mod show;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::Scorer;
+use crate::eval::{Benchmark, Evaluation, Kind};
+use prm_core::Threshold;
+use prm_data::metrics::{Goal, Settings, read_scores};
+
+use crate::cli::flags::{DataFlags, ScorerFlags, refuse_if};
+use crate::cli::output::{self, with_stdout};
+use crate::cli::terminal::Progress;
+
+/// Measure a model, or its scores, on labelled data
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  prm eval first-error --data gsm8k.json math.json --model runs/lca-lora"
+)]
+#[command(group = clap::ArgGroup::new("scorer").required(true))]
+pub struct Args {
+    /// What to measure
+    kind: Kind,
+    /// The labelled data. Several files are reported one by one, and on average
+    #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
+    data: Vec<PathBuf>,
+    /// A model's folder or Hub id
+    #[arg(long, group = "scorer")]
+    model: Option<String>,
+    /// Lines with `step_scores`, one for each solution, from any model
+    #[arg(long, value_name = "PATH", group = "scorer")]
+    #[arg(conflicts_with_all = ["device", "dtype", "max_tokens", "layout", "separator", "batch_tokens", "cache"])]
+    scores: Option<PathBuf>,
+    /// Use the threshold that is best on this very data, which flatters the figures
+    #[arg(long, conflicts_with = "threshold")]
+    calibrate: bool,
+    /// Seeds the intervals, and the subsets of best-of-n
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Print every figure, as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    scoring: ScorerFlags,
+    #[command(flatten)]
+    reading: DataFlags,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<()> {
+        let sets_threshold = self.calibrate || self.scoring.verdict.threshold.is_some();
+        let only_ranks = self.kind == Kind::Pairs;
+        refuse_if(sets_threshold && only_ranks, "these figures use no threshold")?;
+        let options = match &self.model {
+            Some(model) => self.reading.options_for(model)?,
+            None => self.reading.options()?,
+        };
+        let benchmark = Benchmark::read(&self.data, &options)?;
+        benchmark.check(self.kind)?;
+        let mut settings = Settings::default();
+        let (scores, mut threshold) = if let Some(model) = &self.model {
+            let scorer = Scorer::load(model, &self.scoring.options())?;
+            settings = scorer.settings();
+            (benchmark.score(&scorer, &mut Progress::new())?, scorer.threshold().clone())
+        } else {
+            settings.aggregate = self.scoring.verdict.aggregate.unwrap_or_default();
+            let threshold =
+                self.scoring.verdict.threshold.map_or_else(Threshold::default, Threshold::given);
+            (read_scores(self.scores.unwrap_or_default(), benchmark.solutions())?, threshold)
+        };
+        if self.calibrate {
+            threshold = benchmark.calibrate(
+                &scores,
+                Goal::BestF1,
+                settings.aggregate,
+                "the data being reported",
+            )?;
+        }
+        let aggregate = settings.aggregate;
+        settings.seed = self.seed;
+        let found = Evaluation::new((&benchmark, self.kind), &scores, settings, &threshold)?;
+        with_stdout(|out| {
+            if self.json {
+                return Ok(output::json_line(out, &found.json)?);
+            }
+            show::report(out, self.kind, &found.report, &found.baselines)?;
+            let Threshold { value, method, .. } = threshold;
+            Ok(writeln!(out, "\naggregate {aggregate}; threshold {value:.3}: {method}")?)
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! `prm label`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::label::{Gains, Labeller, Labelling, MonteCarlo, Omega, Scan};
+use crate::{Device, Question};
+use prm_core::Dtype;
+
+use crate::cli::flags::{DataFlags, refuse_if};
+use crate::cli::output::{json_line, with_stdout};
+use crate::cli::rollouts::RolloutFlags;
+use crate::cli::shard::ShardFlag;
+use crate::cli::terminal::Progress;
+
+#[derive(clap::Subcommand)]
+#[command(
+    after_help = "Example:\n  prm label gain --data problems.jsonl --out gains.jsonl \\\n    \
+    --policy HuggingFaceTB/SmolLM2-135M-Instruct \\\n    \
+    --policy http://localhost:8000/v1#Qwen/Qwen2.5-1.5B-Instruct"
+)]
+pub enum Command {
+    /// Each student's solve rate with and without a prefix, for PUM
+    #[command(after_help = example("gain", "gains"))]
+    Gain(Args<Gains>),
+    /// Math-Shepherd's step labels: rollouts from every step
+    #[command(after_help = example("monte-carlo", "steps"))]
+    MonteCarlo(Args<MonteCarlo>),
+    /// OmegaPRM's step labels: binary searches for first errors
+    #[command(after_help = example("omega", "steps"))]
+    Omega(Args<Omega>),
+    /// SCAN's step labels: a forward scan of wrong solutions
+    #[command(after_help = example("scan", "steps"))]
+    Scan(Args<Scan>),
+    /// Sample solutions and grade their final answers, for LCA
+    #[command(after_help = example("outcome", "samples"))]
+    Outcome(Args<NoSettings>),
+}
+
+fn example(labeller: &str, out: &str) -> String {
+    format!(
+        "Example:\n  prm label {labeller} --data problems.jsonl --out {out}.jsonl \\\n    \
+         --policy HuggingFaceTB/SmolLM2-135M-Instruct"
+    )
+}
+
+#[derive(clap::Args)]
+pub struct NoSettings {}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("summarised").args(["out", "dry_run"]).multiple(true))]
+pub struct Args<T: clap::Args> {
+    /// Problems with gold answers, with or without solutions
+    #[arg(long, value_name = "PATH", num_args = 1.., required = true)]
+    data: Vec<PathBuf>,
+    /// A model to roll out, as a folder, a Hub id or URL#MODEL, with NAME= before it if wanted
+    #[arg(long, visible_alias = "student", value_name = "POLICY", num_args = 1.., required = true)]
+    policy: Vec<String>,
+    /// Each policy's rollouts from each prefix [default: 8]
+    #[arg(long, value_name = "N")]
+    rollouts: Option<usize>,
+    /// The most solutions to sample for a problem that has none
+    #[arg(long, value_name = "N", default_value_t = Labelling::default().samples)]
+    samples: usize,
+    #[command(flatten)]
+    settings: T,
+    /// Say how many rollouts it would take, and stop
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the summary as JSON; needs --out or --dry-run
+    #[arg(long, requires = "summarised")]
+    json: bool,
+    /// Where local policies run: cpu, wgpu, cuda or cuda:N
+    #[arg(long, default_value_t)]
+    device: Device,
+    /// The type that their weights are held in: auto, f32, bf16 or f16
+    #[arg(long, default_value = "auto")]
+    dtype: Dtype,
+    #[command(flatten)]
+    shard: ShardFlag,
+    #[command(flatten)]
+    rollout: RolloutFlags,
+    #[command(flatten)]
+    reading: DataFlags,
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Gain(args) => args.run(Labeller::Gain),
+            Self::MonteCarlo(args) => args.run(Labeller::MonteCarlo),
+            Self::Omega(args) => args.run(Labeller::Omega),
+            Self::Scan(args) => args.run(Labeller::Scan),
+            Self::Outcome(args) => {
+                let reason = "outcomes take no --rollouts: --samples sets how many are drawn";
+                refuse_if(args.rollouts.is_some(), reason)?;
+                args.run(|_| Labeller::Outcome)
+            }
+        }
+    }
+}
+
+impl<T: clap::Args> Args<T> {
+    fn run(self, labeller: fn(T) -> Labeller) -> anyhow::Result<()> {
+        let (options, mut labelling) = (self.reading.options()?, Labelling::default());
+        (labelling.labeller, labelling.truncated) = (labeller(self.settings), options.truncated);
+        labelling.rollouts = self.rollouts.unwrap_or(labelling.rollouts);
+        labelling.samples = self.samples;
+        let (mut questions, sampling) =
+            (Question::read(&self.data, &options)?, self.rollout.sampling());
+        questions.retain(|question| self.shard.holds(&question.problem.problem));
+
+        if self.dry_run {
+            let is_guess = questions.iter().any(|question| question.solutions.is_empty());
+            let rollouts = labelling.most_rollouts(questions, self.policy.len())?;
+            let tokens = rollouts.saturating_mul(sampling.max_new_tokens);
+            let proviso = if is_guess { ", if sampled solutions have 8 steps" } else { "" };
+            return with_stdout(|out| {
+                Ok(if self.json {
+                    json_line(out, &serde_json::json!({"rollouts": rollouts, "tokens": tokens}))
+                } else {
+                    writeln!(out, "at most {rollouts} rollouts and {tokens} tokens{proviso}")
+                }?)
+            });
+        }
+
+        let setup = self.rollout.setup(&self.policy, &sampling, self.device, self.dtype)?;
+        let labelled = labelling.run(questions, setup, &mut Progress::new());
+        let labelled = labelled.map_err(|error| self.rollout.advise(error))?;
+        with_stdout(|out| {
+            match (&self.rollout.out, self.json) {
+                (_, true) => json_line(out, &labelled)?,
+                (Some(_), _) => writeln!(out, "{labelled}")?,
+                (None, _) => {
+                    labelled.rows()?.iter().try_for_each(|row| json_line(out, row))?;
+                    tracing::info!("{labelled}");
+                }
+            }
+            Ok(())
+        })
+    }
+}

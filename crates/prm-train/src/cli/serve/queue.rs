@@ -1,0 +1,121 @@
+//! The one queue. The main thread takes whatever waits, and scores it as forests.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use crate::{Scored, Scorer, Unscored};
+use itertools::Itertools;
+use metrics::counter;
+use prm_core::Sequence;
+use prm_data::Solution;
+use prm_data::internal::MAX_STEPS;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use super::error::Refusal;
+
+/// How many batches' worth of requests are packed together. More share more, and wait longer.
+const BATCHES: usize = 2;
+
+/// How many requests are tokenised at once. That takes some hundred times their size in memory.
+const TOKENISERS: usize = 2;
+
+type Encoded = Vec<Result<Sequence, Unscored>>;
+
+struct Job {
+    encoded: Encoded,
+    reply: oneshot::Sender<Vec<Scored>>,
+    /// One permit for each token.
+    room: OwnedSemaphorePermit,
+}
+
+pub struct Queue {
+    scorer: Arc<Scorer>,
+    jobs: Sender<Job>,
+    room: Arc<Semaphore>,
+    tokenisers: Arc<Semaphore>,
+    capacity: usize,
+}
+
+/// Each solution with its scores, and the tokens of those that have some.
+pub struct Answered {
+    pub results: Vec<(Solution, Scored)>,
+    pub tokens: usize,
+}
+
+impl Queue {
+    /// A queue, and the work of emptying it, which lasts as long as the queue does.
+    pub fn new(scorer: Arc<Scorer>, capacity: u32, batch_tokens: usize) -> (Self, impl FnOnce()) {
+        let ((jobs, waiting), own, capacity) = (channel(), scorer.clone(), capacity as usize);
+        let [room, tokenisers] = [capacity, TOKENISERS].map(|count| Semaphore::new(count).into());
+        let queue = Self { scorer, jobs, room, tokenisers, capacity };
+        (queue, move || work(&own, &waiting, batch_tokens))
+    }
+
+    pub fn tokens(&self) -> usize {
+        self.capacity - self.room.available_permits()
+    }
+
+    pub async fn score(&self, solutions: Vec<Solution>) -> Result<Answered, Refusal> {
+        if let Some(index) = solutions.iter().position(|it| it.steps.len() > MAX_STEPS) {
+            return Err(Refusal::Invalid(format!("input {index} has more than {MAX_STEPS} steps")));
+        }
+        let (scorer, capacity) = (self.scorer.clone(), self.capacity);
+        let turn = self.tokenisers.clone().acquire_owned().await;
+        let encoding = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            encode(&scorer, &solutions, capacity).map(|encoded| (solutions, encoded))
+        });
+        let (solutions, (encoded, tokens)) = encoding.await.map_err(|_| Refusal::Broken)??;
+        let room = self.room.clone().try_acquire_many_owned(tokens as u32);
+        let (reply, answer) = oneshot::channel();
+        let job = Job { encoded, reply, room: room.map_err(|_| Refusal::Busy)? };
+        self.jobs.send(job).map_err(|_| Refusal::Broken)?;
+        let scores = answer.await.map_err(|_| Refusal::Broken)?;
+        Ok(Answered { results: solutions.into_iter().zip(scores).collect(), tokens })
+    }
+}
+
+/// Stops as soon as the tokens are too many.
+fn encode(scorer: &Scorer, all: &[Solution], most: usize) -> Result<(Encoded, usize), Refusal> {
+    let (mut encoded, mut tokens) = (Vec::new(), 0);
+    for solution in all {
+        let sequence = scorer.encode(&solution.problem, &solution.steps_in_context());
+        tokens += sequence.as_ref().map_or(0, |sequence| sequence.ids().len());
+        if tokens > most {
+            return Err(Refusal::TooLarge(most, "tokens"));
+        }
+        encoded.push(sequence);
+    }
+    Ok((encoded, tokens))
+}
+
+fn work(scorer: &Scorer, waiting: &Receiver<Job>, batch_tokens: usize) {
+    while let Ok(first) = waiting.recv() {
+        let (mut jobs, mut tokens) = (Vec::new(), 0);
+        for job in [first].into_iter().chain(waiting.try_iter()) {
+            if job.reply.is_closed() {
+                counter!("prm_abandoned_total").increment(1);
+                continue;
+            }
+            tokens += job.room.num_permits();
+            jobs.push(job);
+            if tokens >= batch_tokens.saturating_mul(BATCHES) {
+                break;
+            }
+        }
+        let counts = jobs.iter().map(|job| job.encoded.len()).collect_vec();
+        let all = jobs.iter_mut().flat_map(|job| std::mem::take(&mut job.encoded)).collect();
+        let scored = scorer.score_encoded(all, &mut ());
+        let Ok(scored) = scored.inspect_err(|error| tracing::error!("{error}")) else { continue };
+        counter!("prm_batches_total").increment(1);
+        counter!("prm_solutions_total").increment(scored.len() as u64);
+        counter!("prm_tokens_total").increment(tokens as u64);
+
+        let mut scored = scored.into_iter();
+        for (Job { reply, room, .. }, count) in jobs.into_iter().zip(counts) {
+            // The room is free before its client can ask again. That client may have gone.
+            drop(room);
+            _ = reply.send(scored.by_ref().take(count).collect());
+        }
+    }
+}

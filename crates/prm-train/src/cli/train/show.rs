@@ -1,0 +1,73 @@
+//! What `prm train` prints for a person to read.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::{Memory, Recipe, RunRecord, Summary};
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::cli::output::{self, Stdout};
+
+/// How many solutions of each outcome are shown at the end.
+const SHOWN: usize = 2;
+
+pub fn memory(out: &mut Stdout, memory: Memory, recipe: &Recipe) -> anyhow::Result<()> {
+    let tokens = recipe.training.micro_batch_tokens;
+    let rows = [
+        ("frozen weights", memory.frozen),
+        ("trained weights, gradients and moments", memory.trained),
+        (&format!("activations of {tokens} tokens"), memory.activations),
+        ("total", memory.total),
+    ];
+    output::table(
+        out,
+        rows.map(|(name, bytes)| vec![name.into(), format!("{:.2} GB", bytes as f64 / 1e9)]),
+    )?;
+    Ok(writeln!(
+        out,
+        "\nThis is an estimate. A solution of over {tokens} tokens runs alone, and takes more."
+    )?)
+}
+
+/// A few held-out solutions, then the figures before and after training.
+pub fn results(out: &mut Stdout, run: &RunRecord, folder: &Path) -> anyhow::Result<()> {
+    let summary = &run.summary;
+    let with_outcome = |right| {
+        run.validation.iter().filter(move |row| row.solution.outcome() == Some(right)).take(SHOWN)
+    };
+    for row in with_outcome(false).interleave(with_outcome(true)) {
+        let (scores, threshold) = (row.scores.as_deref(), summary.threshold.clone());
+        let threshold = threshold.unwrap_or_default().value;
+        output::coloured_steps(out, &row.solution, scores.unwrap_or_default(), threshold)?;
+    }
+
+    let figures =
+        summary.after.iter().filter(|(_, value)| !value.is_object()).map(|(name, after)| {
+            let intervals = summary.after.get("intervals").unwrap_or(&Value::Null);
+            let interval = serde_json::from_value(intervals[name].clone()).ok();
+            let before = summary.before.get(name).and_then(Value::as_f64);
+            let own =
+                [name.clone(), output::rate(before, None), output::rate(after.as_f64(), interval)];
+            let others = summary.baselines.values().map(|it| output::rate(it[name].as_f64(), None));
+            own.into_iter().chain(others).collect()
+        });
+    if summary.after.is_empty() {
+        writeln!(out, "no validation figures: no labelled problems were held out")?;
+    } else {
+        let header = ["held out", "before", "after [95% interval]"].map(String::from).into_iter();
+        let header = header.chain(summary.baselines.keys().cloned()).collect();
+        output::table(out, [header].into_iter().chain(figures))?;
+    }
+    writeln!(out)?;
+    if let Some(threshold) = &summary.threshold {
+        writeln!(out, "threshold {:.3}: {}", threshold.value, threshold.method)?;
+    }
+    let Summary { updates, planned_updates, seconds, .. } = summary;
+    writeln!(
+        out,
+        "{updates} of {planned_updates} updates in {seconds:.0} s; the model is in {}",
+        folder.join("model").display()
+    )?;
+    Ok(())
+}

@@ -1,0 +1,46 @@
+"""A verifier that runs Python unit tests: --verifier "python3 examples/verify_python.py".
+
+It RUNS CODE THAT A MODEL WROTE, with your rights, and is no sandbox. Start it inside one.
+A row's `tests` is code that raises if the solution is wrong.
+"""
+
+import json
+import re
+import secrets
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SECONDS = 5
+FENCED = re.compile(r"^```\w*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
+
+
+def passes(solution: str, tests: str) -> bool:
+    code = "\n".join(FENCED.findall(solution)) or solution
+    with tempfile.TemporaryDirectory() as folder:
+        # An exit status would let a solution pass by exiting early.
+        done = Path(folder, secrets.token_hex())
+        Path(folder, "main.py").write_text(
+            f"{code}\n\n{tests}\n\nopen({str(done)!r}, 'w')\n", "utf-8"
+        )
+        quiet = subprocess.DEVNULL
+        try:
+            command = [sys.executable, "-I", "main.py"]
+            subprocess.run(
+                command,
+                cwd=folder,
+                stdin=quiet,
+                stdout=quiet,
+                stderr=quiet,
+                timeout=SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return False
+        return done.exists()
+
+
+for line in sys.stdin.buffer:
+    row = json.loads(line)
+    print(json.dumps({"correct": passes(row["solution"], row["tests"])}), flush=True)

@@ -1,0 +1,31 @@
+"""Train, evaluate and run process reward models: models that score each step."""
+
+from ._jobs import evaluate, grade, split_steps, train
+from ._native import VERSION
+from ._scorer import Scorer
+from ._scores import Scores, advantages
+from .errors import (
+    DataError,
+    DeviceError,
+    ModelError,
+    NetworkError,
+    PrmError,
+    SettingError,
+)
+
+__version__ = VERSION
+__all__ = [
+    "DataError",
+    "DeviceError",
+    "ModelError",
+    "NetworkError",
+    "PrmError",
+    "Scorer",
+    "Scores",
+    "SettingError",
+    "advantages",
+    "evaluate",
+    "grade",
+    "split_steps",
+    "train",
+]

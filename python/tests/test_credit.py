@@ -97,7 +97,7 @@ def trainer_of(scorer, **options):
         per_device_train_batch_size=2,
         num_generations=2,
         max_completion_length=12,
-        learning_rate=1e-3,
+        learning_rate=1e-5,
         use_cpu=True,
         bf16=False,
         report_to=[],

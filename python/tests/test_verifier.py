@@ -26,7 +26,7 @@ def test_best_of_n_and_a_labeller_grade_programs_by_their_tests():
     ]
     Path("scores.jsonl").write_text("\n".join(map(json.dumps, scores)))
     [report] = command("eval", "best-of-n", "--scores", "scores.jsonl", "--json", *data)
-    assert report["curve"][-1]["best_of_n"] == 0.25
+    assert (report["best_of_n"]["2"], report["pass_at_n"]["2"]) == (25, 100)
 
 
 def test_a_program_cannot_pass_by_exiting_or_by_printing_a_verdict():

@@ -31,6 +31,7 @@ SETUPS = [{"budget": budget} for budget in [512, 1024]] + [
 ]
 SCORING = {"budget": 2048, "packed": True, "compiled": True}
 TRAINING = {"budget": 1024, "packed": True, "compiled": True}
+RECURRENT = ["3.5-0.8B"]
 INT8 = ["int8-score", "int8-decode"]
 HEADER = (
     "| Work | Rows | Tokens | prm, tokens/s | PyTorch, tokens/s | Ratio "
@@ -59,9 +60,11 @@ def on_real_data(prm: Path, data: Path) -> dict[str, Callable[[], Work]]:
     }
 
 
-def on_generated_data() -> dict[str, Callable[[], Work]]:
-    rows = samples.generated_solutions(64)
-    setup = {"budget": 8192, "packed": True, "compiled": True}
+def on_generated_data(device: str, shape: str) -> dict[str, Callable[[], Work]]:
+    rows = samples.generated_solutions(64 if device != "cpu" or shape == "tiny" else 4)
+    # On a CPU, transformers' DeltaNet cannot keep packed rows apart.
+    is_plain = shape not in RECURRENT
+    setup = {"budget": 8192, "packed": is_plain, "compiled": is_plain}
     return {
         "score-unshared": lambda: Work("score", rows, setup),
         "lora-unshared": lambda: Work(
@@ -91,7 +94,7 @@ def compare(sides: Sides, name: str, work: Work, runs: int, notes: list[str]) ->
     cells += [*(f"{side.peak_bytes / 1e9:.2f}" for side in both), f"{gap:.1e}"]
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
-    if name.endswith("unshared") and sides.device == "cpu":
+    if name.endswith("unshared") and sides.device == "cpu" and work.setup["packed"]:
         peak = peak_flops(sides.fresh("peak"))
         needed = flops(sides.model(work.tuning), theirs.lengths, work.task == "train")
         shares = [f"{needed / side.seconds / peak:.0%}" for side in both]
@@ -138,7 +141,7 @@ def main() -> int:
     parser.add_argument(
         "--shape",
         action="append",
-        choices=["tiny", "0.5B", "1.5B", "7B"],
+        choices=["tiny", "0.5B", "1.5B", "7B", *RECURRENT],
         help="without --data: random weights in these shapes, on generated rows",
     )
     parser.add_argument(
@@ -149,7 +152,9 @@ def main() -> int:
     if args.data is None and args.shape is None and args.device == "cpu":
         parser.error("give --data or --shape")
 
-    works = on_real_data(args.prm, args.data) if args.data else on_generated_data()
+    works = (
+        on_real_data(args.prm, args.data) if args.data else on_generated_data("", "")
+    )
     names = [*works, *(["chains", "grading", "reading", *INT8] if args.data else [])]
     if unknown := set(args.rows) - {*names, *(["setups"] if args.data else [])}:
         parser.error(f"{unknown} is not among {names}")
@@ -161,6 +166,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             sides = Sides(args.prm, BACKBONE, args.device, Path(scratch))
             if shape:
+                works = on_generated_data(args.device, shape)
                 sides.backbone = f"{scratch}/backbone"
                 finish(start(sys.executable, HERE / "shapes.py", shape, sides.backbone))
             for name in args.rows or names:

@@ -1,8 +1,8 @@
 """Writes the tiny random checkpoints that the Rust tests load, with their results.
 
-Each is made and scored by transformers. Between them they cover the four families,
+Each is made and scored by transformers. Between them they cover every family, YaRN,
 the three float types, shards, and both spellings of the rope settings. The folders
-`chat` and `open` have scripts of their own, which this one runs last.
+`chat`, `open` and `outcome` have scripts of their own, which this one runs last.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import json
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 import chat_fixture
 import open_checkpoints
+import outcome_models
 import reference
 
 ROWS: list[reference.Row] = [
@@ -39,6 +41,38 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
+YARN = {
+    "rope_type": "yarn",
+    "factor": 4.0,
+    "original_max_position_embeddings": 128,
+    "rope_theta": 100.0,
+}
+EXPERTS = {
+    "num_hidden_layers": 3,
+    "mlp_only_layers": [1],
+    "num_experts": 6,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 12,
+    "norm_topk_prob": True,
+}
+DELTA_NET = {
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "head_dim": 16,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 6,
+}
+VISION = {
+    "depth": 1,
+    "hidden_size": 4,
+    "intermediate_size": 4,
+    "num_heads": 1,
+    "patch_size": 1,
+    "out_hidden_size": 24,
+    "num_position_embeddings": 4,
+}
 SIZES = {
     "hidden_size": 24,
     "intermediate_size": 40,
@@ -58,6 +92,9 @@ FAMILIES: dict[str, tuple[torch.dtype, dict[str, Any]]] = {
         {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1},
     ),
     "qwen3": (torch.bfloat16, {"head_dim": 16, "attention_bias": True}),
+    "qwen3-yarn": (torch.bfloat16, {"head_dim": 16, "rope_parameters": YARN}),
+    "qwen3_moe": (torch.bfloat16, EXPERTS),
+    "qwen3_5": (torch.bfloat16, DELTA_NET),
 }
 LORA_RECIPE = """(
     model: (tuning: Lora(rank: 4, alpha: 8)),
@@ -86,14 +123,17 @@ def make_tokenizer() -> Tokenizer:
 
 def make_checkpoint(family: str, folder: Path, tokenizer: Tokenizer) -> None:
     dtype, settings = FAMILIES[family]
-    config = transformers.AutoConfig.for_model(
-        family, vocab_size=tokenizer.get_vocab_size(), **SIZES, **settings
-    )
+    settings = SIZES | settings | {"vocab_size": tokenizer.get_vocab_size()}
+    if family == "qwen3_5":
+        settings = {"text_config": settings, "vision_config": VISION}
+    config = transformers.AutoConfig.for_model(family.split("-")[0], **settings)
     task: Any = transformers.AutoModelForTokenClassification
     model = task.from_config(config)
     # Fresh biases are 0 and fresh norms 1, which would hide a mistake in either.
     for name, parameter in model.named_parameters():
-        torch.nn.init.normal_(parameter, mean=float("norm" in name), std=0.25)
+        mean = float("norm" in name and (family != "qwen3_5" or "linear" in name))
+        # A slow decay, so that a DeltaNet's memory outlasts a chunk.
+        torch.nn.init.normal_(parameter, mean=-3 if "A_log" in name else mean, std=0.25)
     model.to(dtype).save_pretrained(
         folder, max_shard_size="20KB" if family == "qwen2" else "1GB"
     )
@@ -125,7 +165,9 @@ def classifier_logits(
     return results
 
 
-def training_losses(prm: Path, out: Path, backbone: str, tuning: str) -> list[float]:
+def training(
+    prm: Path, out: Path, backbone: str, tuning: str
+) -> dict[str, list[float]]:
     """Ten updates in PyTorch, from the weights that prm would start from."""
     with tempfile.TemporaryDirectory() as run:
         flags = ["--recipe", out / "ten-updates.ron", "--data", out / "solutions.jsonl"]
@@ -134,18 +176,37 @@ def training_losses(prm: Path, out: Path, backbone: str, tuning: str) -> list[fl
             flags += ["--set", "model.tuning=Full"]
         subprocess.run([prm, "train", *map(str, flags)], check=True)
         model = reference.RewardModel(Path(run) / "model")
-    return reference.train(model, ROWS * 5, [0.01] * 10, batch_size=3)[0]
+    norms = []
+
+    def measured(model: reference.RewardModel, rows: Sequence[reference.Row]) -> float:
+        loss = reference.lca(model, rows)
+        gradients = [it.grad for it in model.trained() if it.grad is not None]
+        norms.append(torch.nn.utils.get_total_norm(gradients).item())
+        return loss
+
+    losses = reference.train(model, ROWS * 5, [0.01] * 10, 3, measured)[0]
+    return {tuning: losses, f"{tuning} gradient norms": norms}
+
+
+def results(prm: Path, out: Path, family: str) -> dict[str, Any]:
+    bos = "<s>" if (out / family / "tokenizer_config.json").exists() else ""
+    return {
+        "step_logits": classifier_logits(out / family, ROWS, bos),
+        **training(prm, out, family, "Lora"),
+        **training(prm, out, family, "Full"),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prm", type=Path, required=True, help="the prm binary")
-    parser.add_argument("--out", type=Path, required=True, help="replaced whole")
+    parser.add_argument("--out", type=Path, required=True)
     args = parser.parse_args()
 
     torch.manual_seed(0)
-    shutil.rmtree(args.out, ignore_errors=True)
-    args.out.mkdir(parents=True)
+    for folder in [*FAMILIES, "chat", "open", "outcome"]:
+        shutil.rmtree(args.out / folder, ignore_errors=True)
+    args.out.mkdir(parents=True, exist_ok=True)
     lines = "".join(json.dumps(row) + "\n" for row in ROWS)
     (args.out / "solutions.jsonl").write_text(lines)
     (args.out / "ten-updates.ron").write_text(LORA_RECIPE)
@@ -153,17 +214,12 @@ def main() -> None:
     tokenizer = make_tokenizer()
     expected = {}
     for family in FAMILIES:
-        folder = args.out / family
-        make_checkpoint(family, folder, tokenizer)
-        bos = "<s>" if (folder / "tokenizer_config.json").exists() else ""
-        expected[family] = {
-            "step_logits": classifier_logits(folder, ROWS, bos),
-            "Lora": training_losses(args.prm, args.out, family, "Lora"),
-            "Full": training_losses(args.prm, args.out, family, "Full"),
-        }
+        make_checkpoint(family, args.out / family, tokenizer)
+        expected[family] = results(args.prm, args.out, family)
     (args.out / "expected.json").write_text(json.dumps(expected) + "\n")
     chat_fixture.write(args.out / "chat")
     open_checkpoints.write(args.out / "open")
+    outcome_models.write(args.out / "outcome", args.out / "chat", ROWS)
 
 
 if __name__ == "__main__":

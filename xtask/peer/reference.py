@@ -92,13 +92,14 @@ class Backbone(torch.nn.Module):
     def __init__(self, base: Row, layers: int, setup: Setup) -> None:
         super().__init__()
         self.setup = setup
-        self.model = AutoModel.from_pretrained(
+        model = AutoModel.from_pretrained(
             base["model"],
             revision=base["revision"],
-            num_hidden_layers=layers,
             dtype=torch.bfloat16 if setup.device == "cuda" else torch.float32,
             attn_implementation="apart" if setup.packed else "sdpa",
         )
+        self.model = getattr(model, "language_model", model)
+        del self.model.layers[layers:]
         for layer in self.model.layers if setup.compiled else []:
             layer.compile(dynamic=True)
 

@@ -1,11 +1,12 @@
-"""Writes a backbone of Qwen2.5's shape with random weights: shapes.py SHAPE FOLDER."""
+"""Writes a backbone of a Qwen's shape with random weights: shapes.py SHAPE FOLDER."""
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import torch
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
-from transformers import AutoModel, Qwen2Config
+from transformers import AutoConfig, AutoModel
 
 from samples import WORDS
 
@@ -23,12 +24,19 @@ SHAPES = {
     "0.5B": [24, 896, 4864, 14, 2, 151936],
     "1.5B": [28, 1536, 8960, 12, 2, 151936],
     "7B": [28, 3584, 18944, 28, 4, 152064],
+    "3.5-0.8B": [24, 1024, 3584, 8, 2, 248320],
 }
+QWEN3_5 = {"model_type": "qwen3_5_text", "linear_num_value_heads": 16}
 
 
 def main(shape: str, folder: Path) -> None:
     torch.manual_seed(0)
-    config = Qwen2Config(**dict(zip(KEYS, SHAPES[shape], strict=True)))
+    family: dict[str, Any] = (
+        QWEN3_5 if shape.startswith("3.5") else {"model_type": "qwen2"}
+    )
+    config = AutoConfig.for_model(
+        **family, **dict(zip(KEYS, SHAPES[shape], strict=True))
+    )
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         AutoModel.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
     vocabulary = {word: index for index, word in enumerate([*WORDS, "\n\n", "?"])}

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::files::ConfigFile;
-use crate::nn::{DecoderConfig, LayerConfig};
+use crate::nn::{DecoderConfig, ExpertsConfig, LayerConfig};
 use crate::{Activations, Device, Dtype, ModelError, Projection, RandomBackbone, Tuning};
 
 /// The program, the tokenizer and the allocator's slack.
@@ -75,7 +75,8 @@ impl Workload<'_> {
         let weight_bytes = if is_half { 2.0 } else { 4.0 };
 
         let sizes = |projection| layer.shape(projection).map(|size| size as f64);
-        let per_layer: f64 = Projection::ALL.map(sizes).iter().map(|[a, b]| a * b).sum();
+        let per_layer =
+            (0..layers as usize).map(|it| weights(&layer, it) as f64).sum::<f64>() / layers;
         let tables = if self.is_policy && !file.ties_embeddings()? { 2.0 } else { 1.0 };
         let (matrices, tables) = (layers * per_layer, tables * (vocabulary * layer.width) as f64);
         // A block of 64 bytes has a scale of four.
@@ -139,6 +140,23 @@ impl Workload<'_> {
         let [queries, keys, mlp, width] =
             [Projection::Query, Projection::Key, Projection::Up, Projection::Down]
                 .map(|projection| layer.shape(projection)[0] as f64);
+        let routed = |it: &ExpertsConfig| it.per_token as f64 * (it.mlp_width as f64 + width);
+        let mlp = layer.experts.as_ref().map_or(mlp, routed);
+        // Plain Burn keeps about a dozen results of each step of the delta rule, in `f32`.
+        let recurrent =
+            layer.delta_net.iter().flat_map(|it| it.widths()).sum::<usize>() as f64 * 12.0 * 4.0;
         (4.0 * width + 2.0 * queries + 2.0 * keys + 3.0 * mlp) * self.bytes(weight_bytes)
+            + recurrent
     }
+}
+
+/// The values in a layer's large matrices.
+fn weights(layer: &LayerConfig, index: usize) -> usize {
+    let [query, key, value, output, gate, up, down] =
+        Projection::ALL.map(|it| layer.shape(it).iter().product::<usize>());
+    let recurrent = layer.delta_net_at(index).map(|it| it.widths());
+    let attention =
+        recurrent.map(|[queries, keys, values]| (queries + keys + 3 * values) * layer.width);
+    let experts = layer.experts_at(index).map(|it| it.count * 3 * it.mlp_width * layer.width);
+    attention.unwrap_or(query + key + value + output) + experts.unwrap_or(gate + up + down)
 }

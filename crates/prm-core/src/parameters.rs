@@ -151,10 +151,12 @@ impl<A> Walk<A> {
         self.action
     }
 
-    /// The path, with an adapter's matrices spelled as PEFT spells them.
+    /// The path, as transformers and PEFT spell it.
     fn name(&self) -> String {
         self.path
             .join(".")
+            .replace(".moe.", ".mlp.")
+            .replace("linear_attn.a_log", "linear_attn.A_log")
             .replace(".lora.a", ".lora_A.weight")
             .replace(".lora.b", ".lora_B.weight")
     }

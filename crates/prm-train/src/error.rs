@@ -139,6 +139,14 @@ pub enum Unscored {
         /// The limit on tokens.
         limit: usize,
     },
+    /// A judge would need too many prompts, each of which repeats the steps before it.
+    #[error("too long: {steps} steps, and a judge's limit is {limit}")]
+    TooManySteps {
+        /// Its steps.
+        steps: usize,
+        /// The limit.
+        limit: usize,
+    },
     /// It could not be tokenised.
     #[error(transparent)]
     Encode(#[from] prm_core::EncodeError),

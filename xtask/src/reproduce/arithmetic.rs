@@ -54,6 +54,7 @@ pub fn outcomes(lab: &Lab) -> Result<()> {
     let more = [
         ("Instance, MLP head", &*instance),
         ("Embedding, MLP head", &*embedding),
+        ("Implicit PRM", "objective=Implicit"),
         ("Step labels", "objective=Steps"),
     ];
     let rows = [&OUTCOME_METHODS[..], &more].concat();

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod lab;
 mod real;
+mod tools;
 mod variables;
 
 use std::path::PathBuf;
@@ -14,7 +15,7 @@ use lab::Lab;
 
 type Comparison = fn(&Lab) -> Result<()>;
 
-const COMPARISONS: [(&str, Comparison); 9] = [
+const COMPARISONS: [(&str, Comparison); 10] = [
     ("prism", variables::prism),
     ("search", variables::search),
     ("grpo", variables::grpo),
@@ -22,6 +23,7 @@ const COMPARISONS: [(&str, Comparison); 9] = [
     ("outcomes", arithmetic::outcomes),
     ("alpha", arithmetic::alpha),
     ("labellers", arithmetic::labellers),
+    ("tools", tools::turns),
     ("real-outcomes", real::outcomes),
     ("real-pairs", real::pairs),
 ];

@@ -14,7 +14,7 @@ pub const ADAPTER_PREFIX: &str = "base_model.model.model.";
 /// Writes `adapter_config.json`, for PEFT's sake: loading reads the same facts from `prm.json`.
 pub fn write_adapter_config(
     folder: &Path,
-    lora: &LoraConfig,
+    (lora, targets): (&LoraConfig, &[String]),
     layers: usize,
     base: Option<&Base>,
 ) -> Result<(), ModelError> {
@@ -26,7 +26,7 @@ pub fn write_adapter_config(
         "lora_alpha": lora.alpha,
         "lora_dropout": 0.0,
         "bias": "none",
-        "target_modules": lora.targets.iter().map(|target| target.name()).collect::<Vec<_>>(),
+        "target_modules": targets,
         "layers_to_transform": (0..layers).collect::<Vec<_>>(),
         "layers_pattern": "layers",
     });

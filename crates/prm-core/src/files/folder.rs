@@ -35,14 +35,16 @@ pub struct ModelFiles {
     pub(crate) model: Location,
     /// Holds the decoder's weights: the model itself, or its base.
     pub(crate) backbone: Location,
+    /// An implicit PRM's reference model.
+    pub(crate) reference: Option<Location>,
     pub(crate) manifest: Option<Manifest>,
 }
 
 impl ModelFiles {
-    /// Reads what the model says of itself. If it names a base, `locate(name, revision)` finds it.
+    /// Reads what the model says of itself. `locate(name, revision)` finds any model that it names.
     pub fn open<E: From<ModelError>>(
         model: Location,
-        locate: impl FnOnce(&str, Option<&str>) -> Result<Location, E>,
+        locate: impl Fn(&str, Option<&str>) -> Result<Location, E>,
     ) -> Result<Self, E> {
         let manifest = Manifest::read(&model.folder)?;
         if manifest.is_none() && model.folder.join(ADAPTER_WEIGHTS).exists() {
@@ -53,7 +55,16 @@ impl ModelFiles {
             Some(base) => locate(&base.model, base.revision.as_deref())?,
             None => model.clone(),
         };
-        Ok(Self { model, backbone, manifest })
+        let reference = manifest.as_ref().and_then(|manifest| manifest.reference.as_ref());
+        let reference =
+            reference.map(|it| locate(&it.model, it.revision.as_deref())).transpose()?;
+        Ok(Self { model, backbone, reference, manifest })
+    }
+
+    /// Makes a language model an implicit PRM, or gives one another reference model.
+    pub fn with_reference(mut self, reference: Location) -> Self {
+        self.manifest.iter_mut().for_each(|manifest| manifest.reference = None);
+        Self { reference: Some(reference), ..self }
     }
 
     /// The [metadata](crate::RewardModel::metadata) of the model in a folder.

@@ -57,6 +57,9 @@ pub struct Manifest {
     pub head: HeadConfig,
     pub layers: usize,
     pub base: Option<Base>,
+    /// An implicit PRM's reference model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Base>,
     /// What the frozen weights were rounded to in training.
     pub dtype: Dtype,
     pub lora: Option<LoraConfig>,

@@ -3,6 +3,7 @@
 mod adapter;
 mod config;
 mod dtype;
+mod family;
 mod folder;
 mod manifest;
 mod random;

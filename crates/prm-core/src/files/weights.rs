@@ -78,7 +78,13 @@ impl Weights {
             let is_pickle = file.extension().is_some_and(|extension| extension == "bin");
             entries.extend(if is_pickle { pickled(&file)? } else { listed(&file)? });
         }
-        Ok(Self { path: path.to_owned(), entries })
+        // Of a model that also sees images, or drafts tokens ahead, only the text decoder is used.
+        entries.retain(|name: &String, _| {
+            !name.split('.').take(2).any(|it| it == "visual" || it == "mtp")
+        });
+        let renamed =
+            entries.into_iter().map(|(name, it)| (name.replacen("language_model.", "", 1), it));
+        Ok(Self { path: path.to_owned(), entries: renamed.collect() })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -88,6 +88,7 @@ mod tests {
 
     use super::*;
     use crate::RandomBackbone;
+    use crate::nn::{DecoderConfig, DeltaNetConfig, ExpertsConfig};
     use crate::tensors::select_rows;
     use crate::testing::{assert_close, values};
 
@@ -95,9 +96,38 @@ mod tests {
     #[test]
     fn each_step_gives_what_the_whole_sequences_give() {
         let backbone = RandomBackbone { width: 16, init: 0.3, ..Default::default() };
-        let config = backbone.config_file(3).decoder().unwrap();
+        let mut config = backbone.config_file(3).decoder().unwrap();
+        check(&backbone, config.clone());
+        let (key_heads, value_heads, key_size, value_size, kernel) = (1, 2, 4, 3, 3);
+        config.layer.delta_net = Some(DeltaNetConfig {
+            layers: vec![0],
+            key_heads,
+            value_heads,
+            key_size,
+            value_size,
+            kernel,
+        });
+        check(&backbone, config.clone());
+        config.layer.experts = Some(ExpertsConfig {
+            layers: vec![1],
+            count: 4,
+            per_token: 2,
+            mlp_width: 8,
+            normalised: false,
+        });
+        check(&backbone, config);
+    }
+
+    /// A second round meets tokens that are known, or follows a small cache's forgetting.
+    fn check(backbone: &RandomBackbone, config: DecoderConfig) {
         let decoder = &backbone.decoder::<Flex>(config, 0, &Default::default()).unwrap();
-        let cache = &mut PrefixCache::new(decoder, 0);
+        let roomy = &mut PrefixCache::new(decoder, 1 << 20);
+        (0..2).for_each(|_| round(roomy, decoder));
+        let small = &mut PrefixCache::new(decoder, 0);
+        (0..2).for_each(|_| round(small, decoder));
+    }
+
+    fn round(cache: &mut PrefixCache<Flex>, decoder: &Decoder<Flex>) {
         let mut ids = [vec![0, 1], vec![0, 1], vec![0, 1, 2], vec![2]];
         let mut decoding = Decoding::prefill(cache, decoder, &ids.each_ref().map(Vec::as_slice));
 

@@ -8,7 +8,7 @@
 pub mod adam;
 mod allocator;
 pub mod attention;
-
+pub mod delta_rule;
 pub mod likelihood;
 mod math;
 pub mod matmul;

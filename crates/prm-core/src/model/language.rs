@@ -17,7 +17,8 @@ use super::tune::refuse_int8;
 use crate::files::{BACKBONE_WEIGHTS, ConfigFile, Weights, end_ids, write_safetensors};
 use crate::nn::{Decoder, Linear, Source};
 use crate::parameters::{hash_tensors, is_adapter, stored_tensors, unfreeze};
-use crate::tensors::to_values;
+use crate::pooling::log_sum_exp;
+use crate::tensors::{select_rows, to_values};
 use crate::text::TokenizerFiles;
 use crate::{
     Activations, ChatTokenizer, Dtype, Forest, FusedOps, ModelError, RandomBackbone, Recomputation,
@@ -76,11 +77,8 @@ impl<B: FusedOps> LanguageModel<B> {
         tokenizer_files.check_fit(tokenizer.id_limit(), shape.vocabulary)?;
         let ends = tokenizer.eos().into_iter().chain(end_ids(folder)?).unique().collect();
 
-        let source = Source::stored(&weights, "lm_head.", dtype.on::<B>(&weights, device)?, device);
-        let source = source.with_master_weights(master_weights && !weights.is_bf16());
-        let head = || Linear::new(&source, [shape.vocabulary, shape.layer.width], false);
         Ok(Self {
-            lm_head: checkpoint.has_own_lm_head()?.then(head).transpose()?,
+            lm_head: checkpoint.lm_head((dtype, master_weights), device)?,
             decoder: stored_decoder(&weights, shape, (dtype, master_weights), device)?,
             description: Arc::new(Description { tokenizer, tokenizer_files, config, ends }),
         })
@@ -173,6 +171,18 @@ impl<B: FusedOps> LanguageModel<B> {
             B::log_likelihood(self.logits(vectors, self.head()), &targets)
         });
         to_values(Tensor::cat(parts.collect(), 0))
+    }
+
+    /// After each prompt, the log odds of the first ids against the second.
+    pub fn log_odds(&self, prompts: &[&[u32]], sides: &[Vec<u32>; 2]) -> Vec<f32> {
+        let whole = |ids: &&[u32]| Sequence { ids: ids.to_vec(), reads: vec![ids.len() - 1] };
+        let forest = Forest::new(&prompts.iter().map(whole).collect_vec().iter().collect_vec());
+        let vectors = self.decoder.forward(&forest, &mut []);
+        let [first, second] = sides.each_ref().map(|ids| {
+            let rows = select_rows(self.head(), &ids.iter().map(|&id| id as usize).collect_vec());
+            log_sum_exp(self.logits(vectors.clone(), rows))
+        });
+        to_values(first - second)
     }
 
     pub(crate) fn ends_reply(&self, id: u32) -> bool {

@@ -5,15 +5,19 @@ use std::sync::Arc;
 use burn::tensor::DType;
 
 use super::open::Checkpoint;
-use super::{Description, RewardModel};
-use crate::files::{ADAPTER_PREFIX, ADAPTER_WEIGHTS, Base, ConfigFile, HEAD_WEIGHTS, Weights};
+use super::{Description, LogRatio, RewardModel};
+use crate::files::{
+    ADAPTER_PREFIX, ADAPTER_WEIGHTS, Base, ConfigFile, HEAD_WEIGHTS, Location, Weights,
+};
 use crate::nn::{Decoder, DecoderConfig, Head, Source};
-use crate::parameters::stored_tensors;
 use crate::text::TokenizerFiles;
 use crate::{
-    Dtype, FusedOps, HeadConfig, LayoutChoice, ModelError, ModelFiles, Projection, RandomBackbone,
+    Dtype, FusedOps, HeadConfig, LayoutChoice, ModelError, ModelFiles, RandomBackbone,
     StepTokenizer, StepVector, Threshold,
 };
+
+/// The Implicit PRM paper's.
+const BETA: f32 = 0.05;
 
 /// How to load a model. By default it is loaded as it describes itself.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +37,10 @@ pub struct LoadOptions {
     pub head: Option<HeadConfig>,
     /// What the head reads of each step. Unless the model's head reads the same, it gets a fresh one.
     pub step_vector: Option<StepVector>,
-    /// Seeds fresh parameters. Without it, a model that would need any is an error.
+    /// Replaces the scale of an implicit PRM's log ratios.
+    pub beta: Option<f32>,
+    /// Says that the model is to train, and seeds fresh parameters. Without it, a model that would
+    /// need any is an error.
     pub seed: Option<u64>,
 }
 
@@ -43,7 +50,9 @@ impl LoadOptions {
         files: &TokenizerFiles,
         own: LayoutChoice,
     ) -> Result<StepTokenizer, ModelError> {
-        StepTokenizer::new(files, self.layout.as_ref().unwrap_or(&own), self.separator.as_deref())
+        let layout = self.layout.as_ref().unwrap_or(&own);
+        let tokenizer = StepTokenizer::new(files, layout, self.separator.as_deref())?;
+        Ok(if self.seed.is_some() { tokenizer.with_steps_alike() } else { tokenizer })
     }
 
     /// Keeps the layers asked for, out of the first `available`.
@@ -72,7 +81,9 @@ impl<B: FusedOps> RewardModel<B> {
         let shape =
             options.truncate(config.decoder()?, manifest.map(|manifest| manifest.layers))?;
         let weights = Weights::of_backbone(&files.backbone.folder)?;
-        let base = base(files, &weights, shape.windows.len())?;
+        let expected = manifest.and_then(|manifest| manifest.base.as_ref());
+        let base =
+            checked(files, (&files.backbone, &weights), expected, Some(shape.windows.len()))?;
 
         let tokenizer_files = TokenizerFiles::read(folder)?;
         let (name, tokenizer) = (&files.model.name, &tokenizer_files);
@@ -87,7 +98,25 @@ impl<B: FusedOps> RewardModel<B> {
 
         let width = shape.layer.width;
         let own_vector = manifest.map(|manifest| manifest.step_vector).unwrap_or_default();
-        let step_vector = options.step_vector.unwrap_or(own_vector);
+        let step_vector = options.step_vector.unwrap_or(match files.reference {
+            Some(_) => StepVector::LogRatio,
+            None => own_vector,
+        });
+        let is_implicit = step_vector == StepVector::LogRatio;
+        if is_implicit {
+            let writes = manifest.map_or(preset.is_none(), |_| own_vector == step_vector);
+            let is_whole = options.head.is_none() && shape == config.decoder()?;
+            ModelError::require(
+                writes,
+                "an implicit PRM needs a language model, and not a reward model",
+            )?;
+            ModelError::require(is_whole, "an implicit PRM uses every layer, and no other head")?;
+        }
+        let is_positive = |beta: f32| is_implicit && beta > 0.0 && beta.is_finite();
+        ModelError::require(
+            options.beta.is_none_or(is_positive),
+            "beta must be above 0, and needs a reference model",
+        )?;
         let own_head = match manifest {
             Some(manifest) => {
                 let weights = Weights::open(&folder.join(HEAD_WEIGHTS))?;
@@ -104,7 +133,8 @@ impl<B: FusedOps> RewardModel<B> {
         });
         let head_is_trained = own_head.is_some();
         let head = match (own_head, options.seed) {
-            (Some(head), _) => head,
+            (Some(head), _) if options.beta.is_none() => head,
+            _ if is_implicit => Head::scaling(options.beta.unwrap_or(BETA), device),
             (_, Some(seed)) => fresh_head(options, seed, step_vector.width(width), device)?,
             (_, None) => return Err(ModelError::NoHead(files.model.name.clone())),
         };
@@ -115,6 +145,9 @@ impl<B: FusedOps> RewardModel<B> {
             (given, _) => given,
         };
         let mut decoder = stored_decoder(&weights, shape, (dtype, options.master_weights), device)?;
+        let how = (dtype, options.master_weights);
+        let implicit = is_implicit.then(|| log_ratio(files, (&checkpoint, &decoder), how));
+        let (log_ratio, reference) = implicit.transpose()?.unzip();
         let lora = manifest.and_then(|manifest| manifest.lora.clone());
         if let Some(lora) = &lora {
             let weights = Weights::open(&folder.join(ADAPTER_WEIGHTS))?;
@@ -124,6 +157,7 @@ impl<B: FusedOps> RewardModel<B> {
 
         let mut description = Description {
             base: Some(base),
+            reference,
             dtype,
             lora,
             head_is_trained,
@@ -138,7 +172,7 @@ impl<B: FusedOps> RewardModel<B> {
             description.aggregate.clone_from(&manifest.aggregate);
             description.metadata.clone_from(&manifest.metadata);
         }
-        Ok(Self { decoder, head, description })
+        Ok(Self { decoder, head, log_ratio, description })
     }
 
     /// A model with random weights. Its tokenizer has a token for each of `words`, which must be
@@ -155,9 +189,14 @@ impl<B: FusedOps> RewardModel<B> {
         let config = backbone.config_file(tokenizer.id_limit());
         let decoder = backbone.decoder(options.truncate(config.decoder()?, None)?, seed, device)?;
         let step_vector = options.step_vector.unwrap_or_default();
+        ModelError::require(
+            step_vector != StepVector::LogRatio,
+            "an implicit PRM needs a Pretrained backbone",
+        )?;
         let description = Description::new(tokenizer, tokenizer_files, config);
         Ok(Self {
             decoder,
+            log_ratio: None,
             head: fresh_head(options, seed, step_vector.width(backbone.width), device)?,
             description: Description { step_vector, ..description },
         })
@@ -171,6 +210,7 @@ impl Description {
             tokenizer_files: Arc::new(files),
             config,
             base: None,
+            reference: None,
             dtype: Dtype::Auto,
             lora: None,
             head_is_trained: false,
@@ -183,23 +223,59 @@ impl Description {
 }
 
 /// Names the folder that holds `weights`, and checks them against what the model was trained on.
-fn base(files: &ModelFiles, weights: &Weights, layers: usize) -> Result<Base, ModelError> {
-    let expected = files.manifest.as_ref().and_then(|manifest| manifest.base.as_ref());
-    let layers = expected.map_or(Some(layers), |expected| expected.layers);
+fn checked(
+    files: &ModelFiles,
+    (place, weights): (&Location, &Weights),
+    expected: Option<&Base>,
+    layers: Option<usize>,
+) -> Result<Base, ModelError> {
+    let layers = expected.map_or(layers, |expected| expected.layers);
     let fingerprint = weights.fingerprint(layers)?;
     if expected.is_some_and(|expected| expected.fingerprint != fingerprint) {
         let cause = format!(
-            "these are not the weights that {} was trained on\n  restore them, or point `base` in its prm.json at a copy",
+            "these are not the weights that {} was trained on\n  restore them, or point its prm.json at a copy",
             files.model.name
         );
         return Err(ModelError::file(&weights.path, cause));
     }
-    Ok(Base {
-        model: files.backbone.name.clone(),
-        revision: files.backbone.revision.clone(),
-        fingerprint,
-        layers,
-    })
+    Ok(Base { model: place.name.clone(), revision: place.revision.clone(), fingerprint, layers })
+}
+
+/// Loads an implicit PRM's reference model, which by default is the backbone as it is stored.
+fn log_ratio<B: FusedOps>(
+    files: &ModelFiles,
+    (own, decoder): (&Checkpoint, &Decoder<B>),
+    how: (Dtype, bool),
+) -> Result<(LogRatio<B>, Base), ModelError> {
+    let (place, device) = (files.reference.as_ref().unwrap_or(&files.backbone), &decoder.device());
+    let (config, weights) =
+        (ConfigFile::read(&place.folder)?, Weights::of_backbone(&place.folder)?);
+    let expected = files.manifest.as_ref().and_then(|manifest| manifest.reference.as_ref());
+    let base = checked(files, (place, &weights), expected, None)?;
+    let lm_head = own.lm_head(how, device)?;
+    if *place == files.backbone {
+        return Ok((
+            LogRatio { reference_head: lm_head.clone(), reference: decoder.clone(), lm_head },
+            base,
+        ));
+    }
+    let (tokenizer, shape) = (&TokenizerFiles::read(&place.folder)?, config.decoder()?);
+    let [theirs, ours] = [tokenizer.tokenizer()?, own.tokenizer.tokenizer()?];
+    let has_ours = ours.get_vocab(true).values().all(|&id| (id as usize) < shape.vocabulary);
+    if theirs.get_vocab(false) != ours.get_vocab(false) || !has_ours {
+        return Err(ModelError::file(&tokenizer.path, "has another vocabulary than the model's"));
+    }
+    let checkpoint =
+        Checkpoint { name: &place.name, config: &config, weights: &weights, tokenizer };
+    let reference_head = checkpoint.lm_head(how, device)?;
+    Ok((
+        LogRatio {
+            lm_head,
+            reference: stored_decoder(&weights, shape, how, device)?,
+            reference_head,
+        },
+        base,
+    ))
 }
 
 pub(super) fn stored_decoder<B: FusedOps>(
@@ -217,8 +293,7 @@ pub(super) fn stored_decoder<B: FusedOps>(
     let decoder = Decoder::new(&source, config)?;
 
     // A tensor that no layer took belongs to some feature that would be silently left out.
-    let matrices = Projection::ALL.map(|which| format!("layers.0.{}.weight", which.path()));
-    let taken = stored_tensors(&decoder).into_iter().map(|(name, _)| name).chain(matrices);
+    let taken = decoder.names_in_first_layer().into_iter();
     let taken: Vec<_> = taken.map(|name| format!("{prefix}{name}")).collect();
     let first_layer = format!("{prefix}layers.0.");
     let mut in_layer = weights

@@ -1,5 +1,6 @@
 //! A reward model: a tokenizer, a decoder and a head.
 
+mod implicit;
 mod language;
 mod load;
 mod open;
@@ -16,19 +17,20 @@ use burn::prelude::{Backend, Tensor};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
+use implicit::LogRatio;
 pub(crate) use language::LOGITS_AT_ONCE;
 pub use language::LanguageModel;
 pub use load::LoadOptions;
 pub use tune::Tuning;
 
 use crate::files::{Base, ConfigFile};
-use crate::nn::{Decoder, Head};
+use crate::nn::{Decoder, Head, Spans};
 use crate::parameters::hash_tensors;
 use crate::text::TokenizerFiles;
 
 use crate::{
-    Activations, Dtype, FusedOps, LoraConfig, PrefixCache, Readout, Recomputation, Sequence,
-    StepTokenizer, StepVector, Threshold, TrainingOps,
+    Activations, Dtype, Forest, FusedOps, LoraConfig, PrefixCache, Readout, Recomputation,
+    Sequence, StepTokenizer, StepVector, Threshold, TrainingOps,
 };
 
 /// Everything about a model that is not a tensor.
@@ -39,6 +41,8 @@ struct Description {
     config: ConfigFile,
     /// Where the decoder's weights can be found unchanged, so that they need not be saved.
     base: Option<Base>,
+    /// An implicit PRM's.
+    reference: Option<Base>,
     dtype: Dtype,
     lora: Option<LoraConfig>,
     head_is_trained: bool,
@@ -53,6 +57,7 @@ struct Description {
 pub struct RewardModel<B: Backend> {
     decoder: Decoder<B>,
     head: Head<B>,
+    log_ratio: Option<LogRatio<B>>,
     #[module(skip)]
     description: Description,
 }
@@ -68,7 +73,14 @@ impl<B: FusedOps> RewardModel<B> {
     pub fn vectors(&self, sequences: &[&Sequence], depths: &[usize]) -> Vec<Tensor<B, 2>> {
         let (forest, spans) = self.step_vector().plan(sequences);
         let states = self.decoder.forward_at(&forest, &mut [], depths);
-        states.into_iter().map(|states| spans.pool(states)).collect()
+        states.into_iter().map(|states| self.pool(states, &forest, &spans)).collect()
+    }
+
+    fn pool(&self, states: Tensor<B, 2>, forest: &Forest, spans: &Spans) -> Tensor<B, 2> {
+        match &self.log_ratio {
+            Some(ratio) => ratio.of(&self.decoder, states, forest, spans),
+            None => spans.pool(states),
+        }
     }
 
     /// An empty cache for [`read_cached`](Self::read_cached), of about `bytes` when full.
@@ -78,8 +90,13 @@ impl<B: FusedOps> RewardModel<B> {
 
     /// As [`read`](Self::read), but runs only the tokens that `cache` does not hold yet.
     pub fn read_cached(&self, cache: &mut PrefixCache<B>, sequences: &[&Sequence]) -> Readout<B> {
+        // A recurrent state for each step would not fit.
+        if self.decoder.is_recurrent() {
+            return self.read(sequences);
+        }
         let (forest, spans) = self.step_vector().plan(sequences);
-        self.read_vectors(spans.pool(cache.vectors(&self.decoder, &forest)), sequences)
+        let states = cache.vectors(&self.decoder, &forest);
+        self.read_vectors(self.pool(states, &forest, &spans), sequences)
     }
 
     /// Runs the head on what [`vectors`](Self::vectors) gave for these sequences.
@@ -156,13 +173,35 @@ impl<B: FusedOps> RewardModel<B> {
     /// A hash of the decoder's settings and weights.
     pub fn decoder_fingerprint(&self) -> u128 {
         let settings = json!([&self.decoder.config, &self.description.lora]);
-        self.decoder.fingerprint(&settings.to_string()).digest128()
+        self.decoder.fingerprint(&settings.to_string()).digest128() ^ self.ratio_fingerprint()
     }
 
     /// For each number of layers from 1 on, a hash of all that decides the step vectors there.
     pub fn vector_fingerprints(&self) -> Vec<u128> {
         let settings = json!([self.step_vector(), &self.description.lora]);
-        self.decoder.fingerprints_by_depth(&settings.to_string())
+        let (own, ratio) =
+            (self.decoder.fingerprints_by_depth(&settings.to_string()), self.ratio_fingerprint());
+        own.into_iter().map(|hash| hash ^ ratio).collect()
+    }
+
+    /// 0 unless it is an implicit PRM.
+    fn ratio_fingerprint(&self) -> u128 {
+        self.log_ratio.as_ref().zip(self.description.reference.as_ref()).map_or(
+            0,
+            |(ratio, reference)| {
+                let mut hash = Xxh3::new();
+                hash.update(
+                    json!([&reference.fingerprint, &ratio.reference.config]).to_string().as_bytes(),
+                );
+                hash_tensors(&mut hash, &ratio.lm_head);
+                hash.digest128()
+            },
+        )
+    }
+
+    /// The name of an implicit PRM's reference model.
+    pub fn reference(&self) -> Option<&str> {
+        Some(&self.description.reference.as_ref()?.model)
     }
 
     /// A hash of all that decides the logits.
@@ -190,7 +229,8 @@ impl<B: TrainingOps> RewardModel<B> {
         activations: Activations,
     ) -> (Readout<B>, Recomputation<B>) {
         let (forest, spans) = self.step_vector().plan(sequences);
-        let (states, recomputation) = Recomputation::forward(&self.decoder, forest, activations);
-        (self.read_vectors(spans.pool(states), sequences), recomputation)
+        let (states, recomputation) =
+            Recomputation::forward(&self.decoder, forest.clone(), activations);
+        (self.read_vectors(self.pool(states, &forest, &spans), sequences), recomputation)
     }
 }

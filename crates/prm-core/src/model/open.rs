@@ -6,7 +6,7 @@ use itertools::Itertools;
 use crate::files::{ConfigFile, Weights};
 use crate::nn::{Head, Linear, Source};
 use crate::text::{Sign, StoredHead, TokenizerFiles};
-use crate::{FusedOps, LayoutChoice, ModelError};
+use crate::{Dtype, FusedOps, LayoutChoice, ModelError};
 
 pub struct Checkpoint<'a> {
     pub name: &'a str,
@@ -33,9 +33,22 @@ impl Checkpoint<'_> {
     }
 
     /// As in transformers, a stored head that is no copy of the embeddings overrules the config.
-    pub fn has_own_lm_head(&self) -> Result<bool, ModelError> {
+    fn has_own_lm_head(&self) -> Result<bool, ModelError> {
         let differs = || self.weights.differ("lm_head.weight", "model.embed_tokens.weight");
         Ok(!self.config.ties_embeddings()? || differs()?)
+    }
+
+    /// `None` if the embeddings serve as the head.
+    pub fn lm_head<B: FusedOps>(
+        &self,
+        (dtype, master_weights): (Dtype, bool),
+        device: &B::Device,
+    ) -> Result<Option<Linear<B>>, ModelError> {
+        let (weights, shape) = (self.weights, self.config.decoder()?);
+        let source = Source::stored(weights, "lm_head.", dtype.on::<B>(weights, device)?, device);
+        let source = source.with_master_weights(master_weights && !weights.is_bf16());
+        let head = || Linear::new(&source, [shape.vocabulary, shape.layer.width], false);
+        self.has_own_lm_head()?.then(head).transpose()
     }
 
     pub fn head<B: FusedOps>(

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use burn::prelude::TensorData;
 use burn::tensor::DType;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Description, Dtype, RewardModel};
@@ -26,18 +27,22 @@ impl<B: FusedOps> RewardModel<B> {
         let (adapters, backbone): (Vec<_>, _) =
             stored_tensors(&decoder).into_iter().partition(|(name, _)| is_adapter(name));
         if base.is_none() {
-            write_safetensors(&folder.join(BACKBONE_WEIGHTS), fetch("model.", backbone))?;
+            let tensors = fetch("model.", backbone).chain(self.lm_head());
+            write_safetensors(&folder.join(BACKBONE_WEIGHTS), tensors)?;
         }
         if let Some(lora) = lora {
+            // As in `q_proj.lora_A.weight`.
+            let targets = adapters.iter().filter_map(|(name, _)| name.rsplit('.').nth(2));
+            let targets = targets.unique().map(String::from).collect_vec();
             write_safetensors(&folder.join(ADAPTER_WEIGHTS), fetch(ADAPTER_PREFIX, adapters))?;
-            write_adapter_config(folder, lora, self.layers(), base.as_ref())?;
+            write_adapter_config(folder, (lora, &targets), self.layers(), base.as_ref())?;
         }
         self.save_description(folder, Value::Null)
     }
 
     /// Writes a folder that needs no base, with any adapter merged, and gives the class that
     /// transformers loads it as. With a linear head on the last token, that is a token classifier;
-    /// with any other, the decoder alone.
+    /// for an implicit PRM, a language model; and otherwise the decoder alone.
     ///
     /// The decoder's weights are rounded to `dtype`, and by `Auto` not at all.
     pub fn export(mut self, folder: &Path, dtype: Dtype) -> Result<&'static str, ModelError> {
@@ -55,21 +60,31 @@ impl<B: FusedOps> RewardModel<B> {
         };
         let decoder = fetch("model.", stored_tensors(&self.decoder.clone().unpacked()));
         let decoder = decoder
+            .chain(self.lm_head())
             .map(|(name, data)| (name, rounded.into_iter().fold(data, TensorData::convert_dtype)));
-        let classifier =
-            self.head.as_classifier().filter(|_| self.step_vector() == StepVector::Last);
+        let config = &self.description.config;
+        let fits = self.step_vector() == StepVector::Last && config.has_token_classifier();
+        let classifier = self.head.as_classifier().filter(|_| fits);
         let head = classifier.iter().flat_map(|score| fetch("score.", stored_tensors(score)));
         write_safetensors(&folder.join(BACKBONE_WEIGHTS), decoder.chain(head))?;
 
         let mut settings = json!({"dtype": name});
-        if classifier.is_some() {
-            let class = self.description.config.class("TokenClassification")?;
-            settings["architectures"] = json!([class]);
+        let class = if classifier.is_some() {
+            settings["architectures"] = json!([config.class("TokenClassification")?]);
             settings["id2label"] = json!({"0": "bad", "1": "good"});
             settings["label2id"] = json!({"bad": 0, "good": 1});
-        }
-        self.save_description(folder, settings)?;
-        Ok(if classifier.is_some() { "AutoModelForTokenClassification" } else { "AutoModel" })
+            "AutoModelForTokenClassification"
+        } else if self.log_ratio.is_some() {
+            settings["architectures"] = json!([config.class("CausalLM")?]);
+            "AutoModelForCausalLM"
+        } else {
+            "AutoModel"
+        };
+        self.save_description(folder, settings).map(|()| class)
+    }
+
+    fn lm_head(&self) -> impl Iterator<Item = (String, TensorData)> {
+        self.log_ratio.iter().flat_map(|ratio| fetch("lm_head.", stored_tensors(&ratio.lm_head)))
     }
 
     /// Writes all but the decoder's weights. `settings` go into `config.json`.
@@ -84,6 +99,7 @@ impl<B: FusedOps> RewardModel<B> {
             head: self.head.config,
             layers: self.layers(),
             base: base.clone(),
+            reference: self.description.reference.clone(),
             // Weights that are written need no rounding again.
             dtype: if base.is_some() { self.description.dtype } else { Dtype::Auto },
             lora: self.description.lora.clone(),

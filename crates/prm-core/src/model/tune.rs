@@ -36,7 +36,10 @@ impl<B: FusedOps> RewardModel<B> {
             self.description.config.refuse_dropout()?;
         }
         match tuning {
-            Tuning::Frozen => {}
+            Tuning::Frozen => ModelError::require(
+                self.log_ratio.is_none(),
+                "a frozen implicit PRM has nothing to train\n  set model.tuning to Full or Lora",
+            )?,
             Tuning::Full => {
                 refuse_int8(self.decoder.is_int8)?;
                 self.merge_adapter();
@@ -53,7 +56,9 @@ impl<B: FusedOps> RewardModel<B> {
                 self.decoder = unfreeze(self.decoder, is_adapter);
             }
         }
-        self.head = unfreeze(self.head, |_| true);
+        if self.log_ratio.is_none() {
+            self.head = unfreeze(self.head, |_| true);
+        }
         self.description.threshold = Threshold::default();
         Ok(self)
     }

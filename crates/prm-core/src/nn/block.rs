@@ -3,85 +3,111 @@
 use burn::module::Module;
 use burn::prelude::{Backend, Tensor};
 
-use super::Source;
 use super::attention::SelfAttention;
+use super::delta_net::DeltaNet;
+use super::mlp::{MixtureOfExperts, Mlp};
 use super::norm::RmsNorm;
-use super::{KvCache, LayerConfig, Linear, Projection};
+use super::{KvCache, LayerConfig, Linear, Projection, Source};
 use crate::ops::{AttentionPattern, Rotation};
 use crate::tensors::select_rows;
 use crate::{FusedOps, ModelError};
 
-#[derive(Module, Debug)]
-struct Mlp<B: Backend> {
-    gate_proj: Linear<B>,
-    up_proj: Linear<B>,
-    down_proj: Linear<B>,
-}
-
+/// It has one of each pair of options. An enum would put its variants into the parameters' names.
 #[derive(Module, Debug)]
 pub struct Block<B: Backend> {
     input_layernorm: RmsNorm<B>,
-    self_attn: SelfAttention<B>,
+    pub self_attn: Option<SelfAttention<B>>,
+    linear_attn: Option<DeltaNet<B>>,
     post_attention_layernorm: RmsNorm<B>,
-    mlp: Mlp<B>,
+    mlp: Option<Mlp<B>>,
+    moe: Option<MixtureOfExperts<B>>,
 }
 
+/// One of a layer's large matrices: its path, and the LoRA targets that stand for it.
+pub type Matrix<'a, B> = (String, &'static [Projection], &'a mut Linear<B>);
+
 impl<B: FusedOps> Block<B> {
-    pub fn new(source: &Source<B>, config: &LayerConfig) -> Result<Self, ModelError> {
-        let norm = |name| RmsNorm::new(&source.at(name), config.width, config.norm_epsilon);
-        let mlp = |which: Projection| {
-            Linear::new(&source.at(which.path()), config.shape(which), config.mlp_bias)
-        };
+    pub fn new(source: &Source<B>, config: &LayerConfig, index: usize) -> Result<Self, ModelError> {
+        let norm = |name| RmsNorm::of(&source.at(name), config.width, config);
+        let (delta_net, experts) = (config.delta_net_at(index), config.experts_at(index));
+        let attention = || SelfAttention::new(&source.at("self_attn"), config);
+        let recurrent = |own| DeltaNet::new(&source.at("linear_attn"), config, own);
+        let mlp = || Mlp::new(&source.at("mlp"), [config.width, config.mlp_width], config.mlp_bias);
+        let mixture = |own| MixtureOfExperts::new(&source.at("mlp"), config.width, own);
         Ok(Self {
             input_layernorm: norm("input_layernorm")?,
-            self_attn: SelfAttention::new(&source.at("self_attn"), config)?,
+            self_attn: delta_net.is_none().then(attention).transpose()?,
+            linear_attn: delta_net.map(recurrent).transpose()?,
             post_attention_layernorm: norm("post_attention_layernorm")?,
-            mlp: Mlp {
-                gate_proj: mlp(Projection::Gate)?,
-                up_proj: mlp(Projection::Up)?,
-                down_proj: mlp(Projection::Down)?,
-            },
+            mlp: experts.is_none().then(mlp).transpose()?,
+            moe: experts.map(mixture).transpose()?,
         })
     }
 
-    pub fn projection(&mut self, which: Projection) -> &mut Linear<B> {
-        match which {
-            Projection::Query => &mut self.self_attn.q_proj,
-            Projection::Key => &mut self.self_attn.k_proj,
-            Projection::Value => &mut self.self_attn.v_proj,
-            Projection::Output => &mut self.self_attn.o_proj,
-            Projection::Gate => &mut self.mlp.gate_proj,
-            Projection::Up => &mut self.mlp.up_proj,
-            Projection::Down => &mut self.mlp.down_proj,
+    /// Experts are no LoRA target, since transformers holds them all in one tensor.
+    pub fn matrices(&mut self) -> Vec<Matrix<'_, B>> {
+        use Projection::{Down, Gate, Key, Output, Query, Up, Value};
+        let mut all: Vec<Matrix<B>> = Vec::new();
+        if let Some(SelfAttention { q_proj, k_proj, v_proj, o_proj, .. }) = &mut self.self_attn {
+            let own =
+                [(&[Query], q_proj), (&[Key], k_proj), (&[Value], v_proj), (&[Output], o_proj)];
+            all.extend(own.map(|(target, it)| (target[0].path().into(), &target[..], it)));
         }
+        if let Some(it) = &mut self.linear_attn {
+            all.push(("linear_attn.in_proj_qkv".into(), &[Query, Key, Value], &mut it.in_proj_qkv));
+            all.push(("linear_attn.in_proj_z".into(), &[], &mut it.in_proj_z));
+            all.push(("linear_attn.out_proj".into(), &[Output], &mut it.out_proj));
+        }
+        if let Some(Mlp { gate_proj, up_proj, down_proj }) = &mut self.mlp {
+            let own = [(&[Gate], gate_proj), (&[Up], up_proj), (&[Down], down_proj)];
+            all.extend(own.map(|(target, it)| (target[0].path().into(), &target[..], it)));
+        }
+        for (index, expert) in self.moe.iter_mut().flat_map(|it| &mut it.experts).enumerate() {
+            let own = [
+                (Gate, &mut expert.gate_proj),
+                (Up, &mut expert.up_proj),
+                (Down, &mut expert.down_proj),
+            ];
+            all.extend(
+                own.map(|(role, it)| (format!("mlp.experts.{index}.{}", role.name()), &[][..], it)),
+            );
+        }
+        all
     }
 
     pub fn for_each_projection(&mut self, change: impl Fn(&mut Linear<B>)) {
-        Projection::ALL.into_iter().for_each(|which| change(self.projection(which)));
+        self.matrices().into_iter().for_each(|(.., linear)| change(linear));
     }
 
-    /// With `only`, everything after attention runs for just those tokens.
+    /// If `is_last`, everything after attention runs for the `reads` alone.
     ///
     /// # Shapes
     /// - `stream`: `[tokens, width]`
-    /// - output: `[tokens, width]`, or `[only.len(), width]`
+    /// - output: `[tokens, width]`, or `[reads.len(), width]`
     pub fn forward(
         &self,
         mut stream: Tensor<B, 2>,
         rotation: &Rotation<B>,
         pattern: &AttentionPattern,
-        only: Option<&[usize]>,
+        (reads, is_last): (&[usize], bool),
         cache: Option<&mut KvCache<B>>,
     ) -> Tensor<B, 2> {
         let normed = self.input_layernorm.forward(stream.clone());
-        let mut heads = self.self_attn.attend(normed, rotation, pattern, cache);
-        if let Some(tokens) = only {
-            (stream, heads) = (select_rows(stream, tokens), select_rows(heads, tokens));
+        let (mut heads, output) = match (&self.self_attn, &self.linear_attn) {
+            (Some(it), _) => (it.attend(normed, rotation, pattern, cache), &it.o_proj),
+            (_, Some(it)) => (it.attend(normed, (&pattern.mask, reads), cache), &it.out_proj),
+            _ => unreachable!("a block has one kind of attention"),
+        };
+        if is_last {
+            (stream, heads) = (select_rows(stream, reads), select_rows(heads, reads));
         }
-        let stream = self.self_attn.o_proj.forward_onto(heads, Some(stream));
+        let stream = output.forward_onto(heads, Some(stream));
 
         let normed = self.post_attention_layernorm.forward(stream.clone());
-        let Mlp { gate_proj, up_proj, down_proj } = &self.mlp;
-        down_proj.forward_onto(Linear::swiglu([gate_proj, up_proj], normed), Some(stream))
+        match (&self.mlp, &self.moe) {
+            (Some(mlp), _) => mlp.forward_onto(normed, Some(stream)),
+            (_, Some(mixture)) => stream + mixture.forward(normed),
+            _ => unreachable!("a block has one kind of MLP"),
+        }
     }
 }

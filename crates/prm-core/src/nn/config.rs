@@ -1,5 +1,7 @@
 //! The sizes and switches of a decoder.
 
+use std::ops::Not;
+
 use serde::Serialize;
 
 use super::{Projection, Rope};
@@ -7,7 +9,8 @@ use super::{Projection, Rope};
 /// More than any model has. It keeps a mistyped size from asking for endless memory.
 pub const LARGEST_SIZE: usize = 1 << 17;
 
-/// What all layers of a decoder have in common.
+/// What all layers of a decoder have in common. Stored runs hash its JSON, so a new field is left
+/// out of that unless it is in use.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LayerConfig {
     pub width: usize,
@@ -20,6 +23,47 @@ pub struct LayerConfig {
     pub output_bias: bool,
     pub mlp_bias: bool,
     pub qk_norm: bool,
+    /// Whether `q_proj` also gives a gate for each head's output.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub output_gate: bool,
+    /// Whether a norm's weight is stored less one.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub zero_centred_norms: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta_net: Option<DeltaNetConfig>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub experts: Option<ExpertsConfig>,
+}
+
+/// Gated DeltaNet, which some layers have in place of attention.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct DeltaNetConfig {
+    pub layers: Vec<usize>,
+    pub key_heads: usize,
+    pub value_heads: usize,
+    pub key_size: usize,
+    pub value_size: usize,
+    /// The tokens that the convolution spans.
+    pub kernel: usize,
+}
+
+impl DeltaNetConfig {
+    /// Those of the queries, the keys and the values.
+    pub fn widths(&self) -> [usize; 3] {
+        let keys = self.key_heads * self.key_size;
+        [keys, keys, self.value_heads * self.value_size]
+    }
+}
+
+/// A mixture of experts, which some layers have in place of one MLP.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ExpertsConfig {
+    pub layers: Vec<usize>,
+    pub count: usize,
+    pub per_token: usize,
+    pub mlp_width: usize,
+    /// Whether the weights of a token's experts are scaled to add up to 1.
+    pub normalised: bool,
 }
 
 impl LayerConfig {
@@ -36,14 +80,26 @@ impl LayerConfig {
             output_bias: false,
             mlp_bias: false,
             qk_norm: false,
+            output_gate: false,
+            zero_centred_norms: false,
+            delta_net: None,
+            experts: None,
         }
+    }
+
+    pub fn delta_net_at(&self, layer: usize) -> Option<&DeltaNetConfig> {
+        self.delta_net.as_ref().filter(|it| it.layers.contains(&layer))
+    }
+
+    pub fn experts_at(&self, layer: usize) -> Option<&ExpertsConfig> {
+        self.experts.as_ref().filter(|it| it.layers.contains(&layer))
     }
 
     /// A projection's outputs and inputs.
     pub fn shape(&self, projection: Projection) -> [usize; 2] {
         let &Self { width, mlp_width, heads, key_heads, head_size, .. } = self;
         match projection {
-            Projection::Query => [heads * head_size, width],
+            Projection::Query => [heads * head_size * (1 + usize::from(self.output_gate)), width],
             Projection::Key | Projection::Value => [key_heads * head_size, width],
             Projection::Output => [width, heads * head_size],
             Projection::Gate | Projection::Up => [mlp_width, width],
@@ -53,11 +109,20 @@ impl LayerConfig {
 
     /// The rule that the sizes break, if any.
     pub fn fault(&self) -> Option<&'static str> {
-        let sizes = [self.width, self.mlp_width, self.heads, self.key_heads, self.head_size];
+        let mut sizes =
+            vec![self.width, self.mlp_width, self.heads, self.key_heads, self.head_size];
+        if let Some(it) = &self.delta_net {
+            sizes.extend([it.key_heads, it.value_heads, it.key_size, it.value_size, it.kernel]);
+        }
+        sizes.extend(self.experts.iter().flat_map(|it| [it.count, it.per_token, it.mlp_width]));
         if !sizes.iter().all(|size| (1..=LARGEST_SIZE).contains(size)) {
             Some("every size must be from 1 to 131072")
-        } else if !self.heads.is_multiple_of(self.key_heads) {
+        } else if !self.heads.is_multiple_of(self.key_heads)
+            || self.delta_net.iter().any(|it| !it.value_heads.is_multiple_of(it.key_heads))
+        {
             Some("the heads must be a multiple of the key heads")
+        } else if self.experts.iter().any(|it| it.per_token > it.count) {
+            Some("a token cannot have more experts than there are")
         } else if !self.head_size.is_multiple_of(2) {
             Some("a head's size (the width over the heads) must be even")
         } else {

@@ -1,18 +1,17 @@
-//! The decoder that Llama, Mistral, Qwen2 and Qwen3 share.
+//! The decoder that every family shares.
 
 use burn::module::{Module, Param};
 use burn::prelude::{Backend, Tensor};
 use burn::tensor::DType;
-use itertools::iproduct;
 use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Source;
 use super::block::Block;
 use super::norm::RmsNorm;
-use super::{DecoderConfig, KvCache, LayerConfig, Linear, LoraConfig, Projection};
+use super::{DecoderConfig, KvCache, LayerConfig, Linear, LoraConfig};
 use crate::ops::{AttentionPattern, Rotation};
-use crate::parameters::hash_tensors;
+use crate::parameters::{hash_tensors, stored_tensors};
 use crate::tensors::normal;
 use crate::tensors::select_rows;
 use crate::{Forest, FusedOps, ModelError};
@@ -46,7 +45,7 @@ impl<B: FusedOps> Decoder<B> {
         let is_int8 = source.is_int8();
         // Each is packed before the next is read, so a quantised model never takes its full size.
         let layers = (0..config.windows.len()).map(|index| {
-            let mut block = Block::new(&source.at("layers").at(index), layer)?;
+            let mut block = Block::new(&source.at("layers").at(index), layer, index)?;
             if source.is_stored() {
                 block.for_each_projection(|linear| linear.pack(is_int8));
             }
@@ -55,7 +54,7 @@ impl<B: FusedOps> Decoder<B> {
         Ok(Self {
             embed_tokens: Embedding { weight },
             layers: layers.collect::<Result<_, ModelError>>()?,
-            norm: RmsNorm::new(&source.at("norm"), layer.width, layer.norm_epsilon)?,
+            norm: RmsNorm::of(&source.at("norm"), layer.width, layer)?,
             config,
             precision: source.precision(),
             is_int8,
@@ -64,6 +63,20 @@ impl<B: FusedOps> Decoder<B> {
 
     pub fn device(&self) -> B::Device {
         self.embed_tokens.weight.device()
+    }
+
+    /// Whether any layer carries a state from token to token.
+    pub fn is_recurrent(&self) -> bool {
+        (0..self.layers.len()).any(|index| self.config.layer.delta_net_at(index).is_some())
+    }
+
+    /// The stored names of the first layer's tensors, packed or not.
+    pub fn names_in_first_layer(&self) -> Vec<String> {
+        let mut first = self.layers[0].clone();
+        let unpacked: Vec<_> =
+            stored_tensors(&vec![first.clone()]).into_iter().map(|it| it.0).collect();
+        let matrices = first.matrices().into_iter().map(|(path, ..)| format!("0.{path}.weight"));
+        matrices.chain(unpacked).map(|name| format!("layers.{name}")).collect()
     }
 
     /// What a fingerprint adds for activations that are not `f32`.
@@ -127,22 +140,29 @@ impl<B: FusedOps> Decoder<B> {
     /// largest between neighbours.
     pub fn favour_nearby_tokens(&mut self, deviation: f32, seed: u64) {
         let LayerConfig { heads, key_heads, head_size, .. } = self.config.layer;
-        for (index, block) in self.layers.iter_mut().enumerate() {
+        for (index, attention) in
+            self.layers.iter_mut().flat_map(|it| &mut it.self_attn).enumerate()
+        {
             let of_keys =
                 normal(key_heads * head_size, deviation, seed, &format!("locality.{index}"));
             let of_queries =
                 of_keys.chunks(head_size).flat_map(|head| head.repeat(heads / key_heads));
-            block.projection(Projection::Query).set_bias(of_queries.collect());
-            block.projection(Projection::Key).set_bias(of_keys);
+            attention.q_proj.set_bias(of_queries.collect());
+            attention.k_proj.set_bias(of_keys);
         }
     }
 
     pub fn adapt(&mut self, source: &Source<B>, config: &LoraConfig) -> Result<(), ModelError> {
-        for (index, &target) in iproduct!(0..self.layers.len(), &config.targets) {
-            let source = source.at("layers").at(index).at(target.path());
-            self.layers[index].projection(target).adapt(&source, config)?;
+        let mut is_adapted = false;
+        for (index, block) in self.layers.iter_mut().enumerate() {
+            for (path, targets, linear) in block.matrices() {
+                if targets.iter().any(|target| config.targets.contains(target)) {
+                    linear.adapt(&source.at("layers").at(index).at(path), config)?;
+                    is_adapted = true;
+                }
+            }
         }
-        Ok(())
+        ModelError::require(is_adapted, "LoRA leaves experts frozen\n  add a target in attention")
     }
 
     pub fn merge_adapters(&mut self) {
@@ -197,8 +217,8 @@ impl<B: FusedOps> Decoder<B> {
     ) -> Tensor<B, 2> {
         let (head_size, window) = (self.config.layer.head_size, self.config.windows[index]);
         let pattern = AttentionPattern::of(forest, head_size, window);
-        let only = (index + 1 == self.layers.len()).then_some(forest.reads.as_slice());
-        let output = self.layers[index].forward(stream, rotation, &pattern, only, cache);
-        if only.is_some() { self.norm.forward(output.cast(DType::F32)) } else { output }
+        let (block, is_last) = (&self.layers[index], index + 1 == self.layers.len());
+        let output = block.forward(stream, rotation, &pattern, (&forest.reads, is_last), cache);
+        if is_last { self.norm.forward(output.cast(DType::F32)) } else { output }
     }
 }

@@ -82,7 +82,7 @@ impl<B: FusedOps> Head<B> {
             |gain: f32, inputs: usize| source.with_deviation(gain / (inputs as f32).sqrt());
         let hidden =
             |width| Linear::new(&scaled(0.5, input_width).at("hidden"), [width, input_width], true);
-        let block = |index| Block::new(&scaled(0.4, width).at("layers").at(index), &layer);
+        let block = |index| Block::new(&scaled(0.4, width).at("layers").at(index), &layer, index);
         let norm = || RmsNorm::new(&source.at("norm"), width, layer.norm_epsilon);
         Ok(Self {
             hidden: hidden_width.map(hidden).transpose()?,
@@ -99,6 +99,13 @@ impl<B: FusedOps> Head<B> {
         let width = hidden.as_ref().map(|hidden| hidden.weight().dims()[0]);
         let config = width.map_or(HeadConfig::Linear, |width| HeadConfig::Mlp { width });
         Self { hidden, layers: Vec::new(), norm: None, score, config }
+    }
+
+    /// Multiplies a vector of one value by `scale`.
+    pub fn scaling(scale: f32, device: &B::Device) -> Self {
+        let mut score = Linear::of_weight(Tensor::full([1, 1], scale, device));
+        score.ensure_bias();
+        Self::of_layers(None, score)
     }
 
     /// The layer that transformers' token classifiers have, if the head is linear.
@@ -127,10 +134,9 @@ impl<B: FusedOps> Head<B> {
         let mask = Arc::new(TreeMask::chains(lengths));
         let rotation = Rope::DEFAULT.rotation(&mask, head_size, &stream.device());
         let pattern = AttentionPattern { mask, head_size, window: None };
-        let stream = self
-            .layers
-            .iter()
-            .fold(stream, |stream, block| block.forward(stream, &rotation, &pattern, None, None));
+        let stream = self.layers.iter().fold(stream, |stream, block| {
+            block.forward(stream, &rotation, &pattern, (&[], false), None)
+        });
         self.norm.iter().fold(stream, |stream, norm| norm.forward(stream))
     }
 }

@@ -1,5 +1,7 @@
 //! The KV cache: one layer's keys and values for the tokens that have been run.
 
+use std::collections::HashMap;
+
 use burn::prelude::{Backend, Tensor};
 
 use crate::FusedOps;
@@ -41,18 +43,34 @@ impl<B: FusedOps> Rows<B> {
     }
 }
 
-/// Keys and values, both `[tokens, key_heads · head_size]`.
+/// All that a recurrent layer keeps of the tokens so far.
+#[derive(Clone, Debug)]
+pub struct RecurrentState<B: Backend> {
+    /// The convolution's latest inputs: `[kernel, channels]`.
+    pub recent: Tensor<B, 2>,
+    /// `[value_heads, key_size, value_size]`
+    pub memory: Tensor<B, 3>,
+}
+
 #[derive(Clone, Debug, Default)]
-pub struct KvCache<B: Backend>([Rows<B>; 2]);
+pub struct KvCache<B: Backend> {
+    /// Both `[tokens, key_heads · head_size]`.
+    keys_and_values: [Rows<B>; 2],
+    /// What a recurrent layer has in their place, for a few rows only.
+    pub states: HashMap<usize, RecurrentState<B>>,
+}
 
 impl<B: FusedOps> KvCache<B> {
     /// Adds rows of keys and of values, and gives all that it holds.
     pub fn append(&mut self, [keys, values]: [Tensor<B, 2>; 2]) -> [Tensor<B, 2>; 2] {
-        [self.0[0].append(keys), self.0[1].append(values)]
+        [self.keys_and_values[0].append(keys), self.keys_and_values[1].append(values)]
     }
 
     /// Keeps these rows alone.
     pub fn keep(&mut self, rows: &[usize]) {
-        self.0.iter_mut().for_each(|cache| cache.keep(rows));
+        self.keys_and_values.iter_mut().for_each(|cache| cache.keep(rows));
+        let moved =
+            rows.iter().enumerate().filter_map(|(new, old)| Some((new, self.states.remove(old)?)));
+        self.states = moved.collect();
     }
 }

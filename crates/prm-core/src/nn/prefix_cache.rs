@@ -1,6 +1,6 @@
 //! The keys and values of prefixes that have been run, shared by every branch that follows them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use burn::prelude::{Backend, Tensor};
@@ -89,12 +89,15 @@ impl<B: FusedOps> PrefixCache<B> {
         tokens: impl Iterator<Item = (usize, u32, bool)>,
     ) {
         let mask = Arc::make_mut(tree);
+        let (tokens, first_new) = (tokens.collect_vec(), self.nodes.len());
+        let stateless = decoder.is_recurrent().then(|| self.without_state(mask, &tokens));
         let (mut queries, mut ids, mut reads) = (Vec::new(), Vec::new(), Vec::new());
-        for (token, id, is_read) in tokens {
+        for &(token, id, is_read) in &tokens {
             let edge = (mask.parent(token).map(|parent| mask.key_row(parent)), id);
             let row = *self.rows.entry(edge).or_insert(self.nodes.len());
             // A known token that runs again writes a spare row, and keeps its own.
-            if self.nodes.get(row).is_none_or(|node| is_read && node.vector.is_none()) {
+            let lacks_state = row < first_new && stateless.iter().any(|it| it.contains(&token));
+            if lacks_state || self.nodes.get(row).is_none_or(|it| is_read && it.vector.is_none()) {
                 reads.extend(is_read.then_some(queries.len()));
                 queries.push(token);
                 ids.push(id);
@@ -118,6 +121,31 @@ impl<B: FusedOps> PrefixCache<B> {
             self.nodes[row].vector = Some(vector);
         }
         self.vectors.append(decoder.forward(&forest, &mut self.caches));
+        if stateless.is_some() {
+            let read = tokens.iter().filter(|it| it.2).map(|it| tree.key_row(it.0));
+            let read: HashSet<_> = read.collect();
+            self.caches.iter_mut().for_each(|it| it.states.retain(|row, _| read.contains(row)));
+        }
+    }
+
+    /// A recurrent state is as large as the keys of many tokens, so only those at the latest reads
+    /// are kept. This gives the tokens between each read and the nearest state above it.
+    fn without_state(&self, mask: &TreeMask, tokens: &[(usize, u32, bool)]) -> HashSet<usize> {
+        let mut rows = HashMap::<usize, Option<usize>>::new();
+        for &(token, id, _) in tokens {
+            let row_of = |up| rows.get(&up).copied().unwrap_or_else(|| Some(mask.key_row(up)));
+            let parent = mask.parent(token).map_or(Some(None), |up| row_of(up).map(Some));
+            rows.insert(token, parent.and_then(|parent| self.rows.get(&(parent, id)).copied()));
+        }
+        let has_state = |row| self.caches.iter().any(|cache| cache.states.contains_key(&row));
+        let mut missing = HashSet::new();
+        for &(read, ..) in tokens.iter().filter(|it| it.2) {
+            let mut upwards = std::iter::successors(Some(read), |&it| mask.parent(it));
+            upwards.find(|it| {
+                rows.get(it).is_none_or(|row| row.is_some_and(has_state)) || !missing.insert(*it)
+            });
+        }
+        missing
     }
 
     /// The decoder's output at some tokens that this pass has read: `[tokens, width]`.

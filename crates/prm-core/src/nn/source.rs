@@ -119,11 +119,21 @@ impl<'a, B: FusedOps> Source<'a, B> {
         len: usize,
         fresh: f32,
     ) -> Result<Param<Tensor<B, 1>>, ModelError> {
+        self.in_f32(name, [len], fresh)
+    }
+
+    /// As `vector`, in any shape.
+    pub fn in_f32<const D: usize>(
+        &self,
+        name: &str,
+        shape: [usize; D],
+        fresh: f32,
+    ) -> Result<Param<Tensor<B, D>>, ModelError> {
         Ok(self.parameter(match self.origin {
             Origin::Stored { weights, .. } => {
-                weights.tensor(&format!("{}{name}", self.path), &[len])?.convert_dtype(DType::F32)
+                weights.tensor(&format!("{}{name}", self.path), &shape)?.convert_dtype(DType::F32)
             }
-            Origin::Random { .. } => TensorData::new(vec![fresh; len], [len]),
+            Origin::Random { .. } => TensorData::full(shape, fresh),
         }))
     }
 

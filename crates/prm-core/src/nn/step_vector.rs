@@ -21,15 +21,18 @@ pub enum StepVector {
     Mean,
     /// The two, side by side.
     LastAndMean,
+    /// Implicit PRM's: the sum over its tokens of their log probability, less that under a
+    /// reference model. The head only scales it.
+    LogRatio,
 }
 
 /// The tokens of each distinct step in a forest. It is empty if no means are wanted.
 #[derive(Default)]
-pub(crate) struct Spans {
+pub struct Spans {
     /// The tokens of one span after another, and the span of each.
-    tokens: Vec<usize>,
+    pub tokens: Vec<usize>,
     owners: Vec<usize>,
-    /// One over each span's length.
+    /// What each span's sum is multiplied by.
     shares: Vec<f32>,
     /// The span of each read, and its last token if that is wanted too.
     of_reads: Vec<usize>,
@@ -42,6 +45,7 @@ impl StepVector {
         match self {
             Self::Last | Self::Mean => hidden,
             Self::LastAndMean => 2 * hidden,
+            Self::LogRatio => 1,
         }
     }
 
@@ -55,20 +59,20 @@ impl StepVector {
         let lasts = std::mem::replace(&mut forest.reads, every_token);
         let lengths = sequences.iter().flat_map(|sequence| {
             let starts = [0].into_iter().chain(sequence.reads().iter().map(|read| read + 1));
-            sequence
-                .reads()
-                .iter()
-                .zip(starts)
-                .map(|(read, start)| (read + 1).saturating_sub(start))
+            sequence.reads().iter().zip(starts).map(move |(read, start)| match self {
+                // The policy did not write the problem.
+                Self::LogRatio if start == 0 => 0,
+                _ => (read + 1).saturating_sub(start).max(1),
+            })
         });
         let mut known = HashMap::new();
-        for (&last, length) in lasts.iter().zip(lengths.map(|length| length.max(1))) {
+        for (&last, length) in lasts.iter().zip(lengths) {
             let span = *known.entry((last, length)).or_insert(spans.shares.len());
             if span == spans.shares.len() {
                 let upwards = std::iter::successors(Some(last), |&it| forest.mask.parent(it));
                 spans.tokens.extend(upwards.take(length));
                 spans.owners.resize(spans.tokens.len(), span);
-                spans.shares.push(1.0 / length as f32);
+                spans.shares.push(if self == Self::LogRatio { 1.0 } else { 1.0 / length as f32 });
             }
             spans.of_reads.push(span);
         }
@@ -83,19 +87,24 @@ impl Spans {
         if self.of_reads.is_empty() {
             return states;
         }
-        let (device, count) = (&states.device(), self.shares.len());
-        let sums = Tensor::zeros([count, states.dims()[1]], device).select_assign(
-            0,
-            indices(&self.owners, device),
-            select_rows(states.clone(), &self.tokens),
-            IndexingUpdateOp::Add,
-        );
-        let means = sums * from_values(self.shares.clone(), [count, 1], device);
-        let means = select_rows(means, &self.of_reads);
+        let means = self.reduce(select_rows(states.clone(), &self.tokens));
         match &self.lasts {
             Some(lasts) => Tensor::cat(vec![select_rows(states, lasts), means], 1),
             None => means,
         }
+    }
+
+    /// From a row for each of `tokens` to one for each read.
+    pub fn reduce<B: Backend>(&self, rows: Tensor<B, 2>) -> Tensor<B, 2> {
+        let (device, count) = (&rows.device(), self.shares.len());
+        let sums = Tensor::zeros([count, rows.dims()[1]], device);
+        let sums =
+            sums.select_assign(0, indices(&self.owners, device), rows, IndexingUpdateOp::Add);
+        select_rows(sums * from_values(self.shares.clone(), [count, 1], device), &self.of_reads)
+    }
+
+    pub fn reads(&self) -> usize {
+        self.of_reads.len()
     }
 }
 

@@ -9,11 +9,11 @@ use burn::tensor::{DType, Element, TensorPrimitive};
 use burn_flex::FlexTensor;
 use half::{bf16, f16};
 
-use super::{Adapter, AttentionPattern, FusedOps, Rotation};
+use super::{Adapter, AttentionPattern, DeltaRule, FusedOps, Rotation};
 use crate::kernels::adam::AdamStep;
 use crate::kernels::attention::Attention;
 use crate::kernels::packed::{self, Output, Packed};
-use crate::kernels::{Matrix, Widen, likelihood, matmul, norm, rotary, sums, swiglu};
+use crate::kernels::{Matrix, Widen, delta_rule, likelihood, matmul, norm, rotary, sums, swiglu};
 
 /// A contiguous tensor, which kernels can read as a slice.
 #[derive(Clone)]
@@ -227,6 +227,24 @@ impl FusedOps for Flex {
         let operands = operands.map(Dense::of);
         let [output, _] = attention(&operands, pattern).forward();
         operands[0].with(output).into_tensor()
+    }
+
+    fn causal_convolution(padded: Tensor<Self, 2>, taps: Tensor<Self, 2>) -> Tensor<Self, 2> {
+        let ([rows, channels], kernel) = (padded.dims(), taps.dims()[0]);
+        let [padded, taps] = [padded, taps].map(Dense::of);
+        let output = delta_rule::causal_convolution(padded.values(), taps.values(), channels);
+        Dense::new(output, [rows - kernel, channels]).into_tensor()
+    }
+
+    fn delta_rule(
+        DeltaRule { queries, keys, values, log_decays, rates }: DeltaRule<Self>,
+        memory: Tensor<Self, 3>,
+    ) -> (Tensor<Self, 2>, Tensor<Self, 3>) {
+        let operands = [queries, keys, values, log_decays, rates].map(Dense::of);
+        let (shape, mut memory) = (memory.dims(), Dense::of(memory));
+        let output =
+            delta_rule::recur(operands.each_ref().map(Dense::values), memory.values_mut(), shape);
+        (operands[2].with(output).into_tensor(), memory.into_tensor())
     }
 
     fn log_likelihood(logits: Tensor<Self, 2>, targets: &[usize]) -> Tensor<Self, 2> {

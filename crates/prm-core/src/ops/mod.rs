@@ -3,6 +3,7 @@
 mod autodiff;
 mod cpu;
 mod cpu_autodiff;
+mod delta_rule;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 pub mod plain;
@@ -14,6 +15,8 @@ use std::sync::Arc;
 
 use burn::prelude::{Backend, Tensor};
 use burn::tensor::backend::AutodiffBackend;
+
+pub use delta_rule::DeltaRule;
 
 use crate::Forest;
 use crate::kernels::adam::AdamStep;
@@ -142,6 +145,22 @@ pub trait FusedOps: Backend {
         pattern: &AttentionPattern,
     ) -> Tensor<Self, 2> {
         plain::forest_attention(operands, pattern)
+    }
+
+    /// `silu` of each channel's own convolution with `taps`, which are `[kernel, channels]`. The
+    /// input has `kernel` rows before those of the output.
+    #[doc(hidden)]
+    fn causal_convolution(padded: Tensor<Self, 2>, taps: Tensor<Self, 2>) -> Tensor<Self, 2> {
+        delta_rule::causal_convolution(padded, taps)
+    }
+
+    /// A chain's outputs, and the memory at its end: `[value_heads, key_size, value_size]`.
+    #[doc(hidden)]
+    fn delta_rule(
+        operands: DeltaRule<Self>,
+        memory: Tensor<Self, 3>,
+    ) -> (Tensor<Self, 2>, Tensor<Self, 3>) {
+        delta_rule::in_chunks(operands, memory)
     }
 
     /// Each row's `log softmax` at its target: `[rows, classes]` to `[rows, 1]`.

@@ -47,8 +47,17 @@ impl ChatTokenizer {
         Self::new(&TokenizerFiles::read(folder)?, system)
     }
 
-    /// With no template, a prompt is laid out as [`Plain`](crate::LayoutChoice::Plain) is.
+    /// As [`load`](Self::load), for a model that is to answer without thinking first.
+    pub fn load_direct(folder: &Path) -> Result<Self, ModelError> {
+        Self::rendered(&TokenizerFiles::read(folder)?, "", Rendering::DirectPrompt)
+    }
+
     pub(crate) fn new(files: &TokenizerFiles, system: &str) -> Result<Self, ModelError> {
+        Self::rendered(files, system, Rendering::Prompt)
+    }
+
+    /// With no template, a prompt is laid out as [`Plain`](crate::LayoutChoice::Plain) is.
+    fn rendered(files: &TokenizerFiles, system: &str, how: Rendering) -> Result<Self, ModelError> {
         let tokenizer = files.tokenizer()?;
         let added = added_bos(&tokenizer, files)?;
         let bos = match files.adds_bos() {
@@ -67,7 +76,7 @@ impl ChatTokenizer {
                 REPLY_TAGS.iter().any(|word| token.content.to_lowercase().contains(word))
             });
         Ok(Self {
-            frame: render(Rendering::Prompt)?,
+            frame: render(how)?,
             undated_frame: render(Rendering::UndatedPrompt).unwrap_or_else(|_| template()),
             server_bos: (bos == added).then_some(added),
             eos: tokenizer.token_to_id(files.named_token("eos_token")),
@@ -116,7 +125,12 @@ impl ChatTokenizer {
 
     /// How many tokens a text has.
     pub fn count(&self, text: &str) -> Result<usize, EncodeError> {
-        Ok(self.tokenizer.plain.encode(text)?.len())
+        Ok(self.ids(text)?.len())
+    }
+
+    /// The tokens of a text on its own.
+    pub fn ids(&self, text: &str) -> Result<Vec<u32>, EncodeError> {
+        self.tokenizer.plain.encode(text)
     }
 
     /// Whether the last of these ids completes a blank line after some text.

@@ -32,6 +32,9 @@ pub struct Layout {
     pub before_step: String,
     /// Follows each step: the separator.
     pub after_step: String,
+    /// Replaces `after_step` for the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_last_step: Option<String>,
     /// How many ids before the separator's last one the score is read.
     pub read_back: usize,
     /// What is tokenised as one string.
@@ -76,6 +79,8 @@ pub enum LayoutChoice {
     Rlhflow,
     /// Any other.
     Custom(Layout),
+    /// The chat template, with the steps as one reply, as a sequence classifier reads it.
+    Chat,
 }
 
 /// The text of the tokens that the tokenizer puts before every input.
@@ -104,6 +109,10 @@ impl Layout {
 
     pub(crate) fn before(&self, index: usize) -> &str {
         self.before_first_step.as_ref().filter(|_| index == 0).unwrap_or(&self.before_step)
+    }
+
+    pub(crate) fn after(&self, is_last: bool) -> &str {
+        self.after_last_step.as_ref().filter(|_| is_last).unwrap_or(&self.after_step)
     }
 
     fn of(
@@ -136,6 +145,15 @@ impl Layout {
                 (layout.before_problem, layout.after_problem) = (before, after);
                 layout.after_step = tag.into();
             }
+            Frame::Reply => {
+                let turns = [("user", SLOT), ("assistant", SLOT)];
+                let [before, after, end] =
+                    around_slots(files, &turns, Rendering::Conversation)?.ok_or_else(unfit)?;
+                (layout.before_problem, layout.after_problem) = (before, after);
+                // transformers reads the last token that is not padding.
+                let end = end.trim_end_matches(files.named_token("pad_token"));
+                (layout.after_step, layout.after_last_step) = ("\n\n".into(), Some(end.into()));
+            }
             Frame::TurnPerStep { verdict } => {
                 let turns = [("user", SLOT), ("assistant", verdict)].repeat(2);
                 let [before, between, after] =
@@ -152,13 +170,14 @@ impl Layout {
 
 impl LayoutChoice {
     /// Those with a preset, the ones that their tensors give away first.
-    pub(crate) const OPEN: [Self; 5] =
-        [Self::Qwen, Self::Skywork, Self::Trl, Self::MathShepherd, Self::Rlhflow];
+    pub(crate) const OPEN: [Self; 6] =
+        [Self::Qwen, Self::Skywork, Self::Trl, Self::Chat, Self::MathShepherd, Self::Rlhflow];
 
     pub(crate) fn preset(&self) -> Option<&'static CheckpointPreset> {
         match self {
             Self::Plain | Self::Custom(_) => None,
             Self::Trl => Some(&preset::TRL),
+            Self::Chat => Some(&preset::CHAT),
             Self::Qwen => Some(&preset::QWEN),
             Self::Skywork => Some(&preset::SKYWORK),
             Self::MathShepherd => Some(&preset::MATH_SHEPHERD),
@@ -203,7 +222,8 @@ impl FromStr for LayoutChoice {
             Some(named) => Ok(named),
             None if Path::new(text).is_file() => read_json(Path::new(text)).map(Self::Custom),
             None => Err(ModelError::Setting(
-                "expected plain, trl, qwen, skywork, math-shepherd, rlhflow or a JSON file".into(),
+                "expected plain, chat, trl, qwen, skywork, math-shepherd, rlhflow or a JSON file"
+                    .into(),
             )),
         }
     }

@@ -8,6 +8,8 @@ pub enum Frame {
     Text { bos: FirstToken, pieces: [&'static str; 4] },
     /// The model's chat template, with all steps in the assistant's turn and a tag after each.
     OneTurn { system: &'static str, tag: &'static str },
+    /// The model's chat template, with the steps as the paragraphs of one whole reply.
+    Reply,
     /// The model's chat template, with a user's turn for each step, and this reply to each.
     TurnPerStep { verdict: &'static str },
 }
@@ -62,6 +64,15 @@ pub const TRL: CheckpointPreset = CheckpointPreset {
     trimmed: false,
     short_separator: false,
     aggregate: "min",
+};
+
+/// Skywork-Reward-V2 and its like, which are trained at the end of a conversation.
+pub const CHAT: CheckpointPreset = CheckpointPreset {
+    sign: Sign::Class("ForSequenceClassification"),
+    frame: Frame::Reply,
+    joined: Joined::Everything,
+    aggregate: "last",
+    ..TRL
 };
 
 /// Qwen2.5-Math-PRM.

@@ -33,8 +33,8 @@ pub struct StepTokenizer {
     text: TextTokenizer,
     layout: Layout,
     /// The layout's pieces, each on its own: the start, before and after the problem, before the
-    /// first step and a later one, and after a step.
-    frame: [Vec<u32>; 6],
+    /// first step and a later one, and after a step and the last one.
+    frame: [Vec<u32>; 7],
 }
 
 enum TextTokenizer {
@@ -63,6 +63,7 @@ impl StepTokenizer {
                 separator.len()
             ),
         )?;
+        let end = layout.after_last_step.as_deref().map_or(Ok(separator.clone()), piece)?;
         let frame = [
             piece(&layout.start)?,
             piece(&layout.before_problem)?,
@@ -70,6 +71,7 @@ impl StepTokenizer {
             piece(layout.before(0))?,
             piece(layout.before(1))?,
             separator,
+            end,
         ];
         let text = if layout.joined == Joined::Nothing {
             TextTokenizer::Apart(PlainTokenizer::new(tokenizer).into())
@@ -77,6 +79,17 @@ impl StepTokenizer {
             TextTokenizer::Joined(FramedTokenizer::new(tokenizer).into())
         };
         Ok(Self { text, layout, frame })
+    }
+
+    /// Has the last step followed and tokenised as the others are, so that no score depends on
+    /// whether more follow.
+    pub(crate) fn with_steps_alike(mut self) -> Self {
+        if self.layout.after_last_step.take().is_some() && self.layout.joined == Joined::Everything
+        {
+            self.layout.joined = Joined::Problem;
+        }
+        self.frame[6] = self.frame[5].clone();
+        self
     }
 
     /// The layout in use.
@@ -90,9 +103,9 @@ impl StepTokenizer {
         problem: &str,
         steps: &[impl AsRef<str>],
     ) -> Result<Sequence, EncodeError> {
-        let [start, before_problem, after_problem, before_first, before_later, separator] =
+        let [start, before_problem, after_problem, before_first, before_later, separator, end] =
             &self.frame;
-        let layout = &self.layout;
+        let (layout, count) = (&self.layout, steps.len());
         let problem = if layout.trimmed { problem.trim_start() } else { problem };
         let mut steps =
             steps.iter().enumerate().map(|(index, it)| (index, layout.step(index, it.as_ref())));
@@ -112,7 +125,10 @@ impl StepTokenizer {
                 let mut bytes = vec![framed.text.len()];
                 if layout.joined == Joined::Everything {
                     for (index, step) in &mut steps {
-                        framed.frame(layout.before(index)).content(&step).frame(&layout.after_step);
+                        framed
+                            .frame(layout.before(index))
+                            .content(&step)
+                            .frame(layout.after(index + 1 == count));
                         bytes.push(framed.text.len());
                     }
                 }
@@ -123,7 +139,8 @@ impl StepTokenizer {
         }
         for (index, step) in steps {
             let before = if index == 0 { before_first } else { before_later };
-            ids.extend([before, &self.plain().encode(&step)?, separator].into_iter().flatten());
+            let after = if index + 1 == count { end } else { separator };
+            ids.extend([before, &self.plain().encode(&step)?, after].into_iter().flatten());
             ends.push(ids.len());
         }
         let back = [0].into_iter().chain(std::iter::repeat(layout.read_back));

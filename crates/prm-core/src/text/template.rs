@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use itertools::Itertools;
-use minijinja::{Environment, Error, ErrorKind, context};
+use minijinja::{Environment, Error, ErrorKind, Value, context};
 
 use super::TokenizerFiles;
 use crate::ModelError;
@@ -18,6 +18,8 @@ pub enum Rendering {
     Prompt,
     /// A prompt that is the same every day, or an error.
     UndatedPrompt,
+    /// A prompt that asks a thinking model to answer at once.
+    DirectPrompt,
 }
 
 /// Renders `turns`, each a role and its content, and gives the `N` texts around their slots.
@@ -50,6 +52,7 @@ pub fn around_slots<const N: usize>(
         add_generation_prompt => rendering != Rendering::Conversation,
         bos_token => files.named_token("bos_token"),
         eos_token => files.named_token("eos_token"),
+        enable_thinking => if rendering == Rendering::DirectPrompt { false.into() } else { Value::UNDEFINED },
     };
     let fault = |cause: &dyn std::fmt::Display| {
         ModelError::file(&files.path.with_file_name(""), format!("the chat template: {cause}"))

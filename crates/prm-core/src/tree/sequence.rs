@@ -16,6 +16,23 @@ impl Sequence {
         Self { ids: [prompt, reply].concat(), reads }
     }
 
+    /// A judge's prompts, one for each step, end to end after an id that stands for the problem.
+    #[doc(hidden)]
+    pub fn of_prompts(prompts: &[Vec<u32>]) -> Self {
+        let mut all = Self { ids: vec![0], reads: vec![0] };
+        for prompt in prompts {
+            all.ids.extend(prompt);
+            all.reads.push(all.ids.len() - 1);
+        }
+        all
+    }
+
+    /// The ids of each step, or each of those prompts.
+    #[doc(hidden)]
+    pub fn parts(&self) -> impl Iterator<Item = &[u32]> {
+        self.reads.windows(2).map(|reads| &self.ids[reads[0] + 1..=reads[1]])
+    }
+
     /// The token ids.
     pub fn ids(&self) -> &[u32] {
         &self.ids

@@ -121,7 +121,7 @@ pub struct ModelFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Loading the model")]
 pub struct LayoutFlags {
-    /// The text around the problem and the steps: plain, trl, qwen, skywork, math-shepherd, rlhflow
+    /// The text around the problem and the steps: plain, chat, trl, qwen, skywork, math-shepherd, rlhflow
     /// or a JSON file
     #[arg(long)]
     pub layout: Option<LayoutChoice>,
@@ -176,6 +176,15 @@ pub struct ScorerFlags {
     running: RunFlags,
     #[command(flatten)]
     text: LayoutFlags,
+    /// A second language model, which makes --model an implicit PRM
+    #[arg(long, value_name = "MODEL", help_heading = "Loading the model")]
+    reference: Option<String>,
+    /// The scale of an implicit PRM's log ratios [default: the model's, or else 0.05]
+    #[arg(long, value_name = "X", help_heading = "Loading the model")]
+    beta: Option<f32>,
+    /// A Jinja template to ask with, for --model judge:MODEL or judge:URL#MODEL
+    #[arg(long, value_name = "FILE", help_heading = "Loading the model")]
+    judge_prompt: Option<PathBuf>,
 }
 
 impl ScorerFlags {
@@ -185,6 +194,8 @@ impl ScorerFlags {
         options.separator.clone_from(&self.text.separator);
         options.threshold = self.verdict.threshold;
         options.aggregate = self.verdict.aggregate;
+        (options.reference, options.beta) = (self.reference.clone(), self.beta);
+        options.judge_prompt.clone_from(&self.judge_prompt);
         options
     }
 }

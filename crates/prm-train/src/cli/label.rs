@@ -62,6 +62,12 @@ pub struct Args<T: clap::Args> {
     /// The most solutions to sample for a problem that has none
     #[arg(long, value_name = "N", default_value_t = Labelling::default().samples)]
     samples: usize,
+    /// Keep only the step labels that this model, given as a policy is, agrees with
+    #[arg(long, value_name = "POLICY")]
+    judge: Option<String>,
+    /// A Jinja template to ask it with
+    #[arg(long, value_name = "FILE", requires = "judge")]
+    judge_prompt: Option<PathBuf>,
     #[command(flatten)]
     settings: T,
     /// Say how many rollouts it would take, and stop
@@ -106,6 +112,7 @@ impl<T: clap::Args> Args<T> {
         (labelling.labeller, labelling.truncated) = (labeller(self.settings), options.truncated);
         labelling.rollouts = self.rollouts.unwrap_or(labelling.rollouts);
         labelling.samples = self.samples;
+        (labelling.judge, labelling.judge_prompt) = (self.judge, self.judge_prompt);
         let (mut questions, sampling) =
             (Question::read(&self.data, &options)?, self.rollout.sampling());
         questions.retain(|question| self.shard.holds(&question.problem.problem));

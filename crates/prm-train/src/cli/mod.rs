@@ -45,6 +45,7 @@ const VERSION: &str = match (cfg!(feature = "wgpu"), cfg!(feature = "cuda")) {
 /// Train, evaluate and run process reward models: models that score each step of a solution.
 #[derive(Parser)]
 #[command(name = "prm", version = VERSION, after_help = "Example:\n  prm train --recipe lca.ron")]
+#[expect(clippy::large_enum_variant, reason = "there is one, made once")]
 enum Command {
     Train(train::Args),
     Score(score::Args),

@@ -76,7 +76,7 @@ impl RolloutFlags {
         }
         let policies = policies.iter().map(|spec| NamedPolicy::open(spec, sampling, device, dtype));
         let mut setup = Setup::new(policies.collect::<Result<_, _>>()?, sampling);
-        (setup.seed, setup.out) = (self.seed, self.out.as_deref());
+        (setup.seed, setup.out, setup.device) = (self.seed, self.out.as_deref(), device);
         setup.start = if self.resume { Start::Resume } else { Start::Fresh };
         Ok(setup)
     }

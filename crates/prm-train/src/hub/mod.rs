@@ -38,6 +38,10 @@ pub fn locate_model(name: &str) -> Result<ModelFiles, Error> {
     ModelFiles::open(named_location(name, Part::Whole)?, base)
 }
 
+pub(crate) fn locate_reference(name: &str) -> Result<Location, Error> {
+    named_location(name, Part::Whole)
+}
+
 /// A model's own folder, without any base that it names.
 pub(crate) fn locate_folder(name: &str) -> Result<PathBuf, Error> {
     Ok(named_location(name, Part::Whole)?.folder)

@@ -1,5 +1,6 @@
 //! Labels from rollouts: how often a policy reaches the gold answer from a prefix.
 
+mod agreement;
 mod gain;
 mod monte_carlo;
 mod omega;
@@ -9,6 +10,7 @@ mod scan;
 mod tests;
 
 use std::fmt;
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use prm_data::{Gain, Solution, Truncated, Verdict};
@@ -24,8 +26,9 @@ pub use scan::Scan;
 use crate::error::{refuse_episode, require, require_count};
 pub use crate::policy::Setup;
 use crate::policy::{Pending, Policies, Spent};
+use crate::scorer::JUDGE;
 use crate::storage::write_lines;
-use crate::{Error, Observer, Question};
+use crate::{Error, Observer, Question, Scorer, ScorerOptions};
 
 /// The problems whose rollouts are drawn together.
 const WINDOW: usize = 256;
@@ -77,12 +80,23 @@ pub struct Labelling {
     pub samples: usize,
     /// What a rollout that reaches the token limit counts as.
     pub truncated: Truncated,
+    /// A language model, as `MODEL` or `URL#MODEL`. Only the step labels that it agrees with are kept.
+    pub judge: Option<String>,
+    /// A Jinja template that replaces its prompt.
+    pub judge_prompt: Option<PathBuf>,
 }
 
 impl Default for Labelling {
     fn default() -> Self {
         let labeller = Labeller::Gain(Gains::default());
-        Self { labeller, rollouts: 8, samples: 4, truncated: Truncated::default() }
+        Self {
+            labeller,
+            rollouts: 8,
+            samples: 4,
+            truncated: Truncated::default(),
+            judge: None,
+            judge_prompt: None,
+        }
     }
 }
 
@@ -127,6 +141,13 @@ impl Labelling {
     pub(crate) fn validate(&self) -> Result<(), Error> {
         require_count(self.rollouts, "rollouts")?;
         require_count(self.samples, "samples")?;
+        let labels_steps = !matches!(self.labeller, Labeller::Outcome | Labeller::Gain(_));
+        require(labels_steps || self.judge.is_none(), "a judge", "for a labeller of steps")?;
+        require(
+            self.judge.is_some() || self.judge_prompt.is_none(),
+            "a judge's prompt",
+            "for a judge",
+        )?;
         match &self.labeller {
             Labeller::Omega(omega) => require_count(omega.searches, "searches"),
             Labeller::Scan(scan) => {
@@ -181,6 +202,11 @@ impl Labelling {
         let (mut questions, out) =
             (Question::with_gold(questions)?, setup.out.filter(|_| setup.ranks.is_main()));
         keep_outcomes_alone(&mut questions)?;
+        let (device, judge_prompt) = (setup.device, self.judge_prompt.clone());
+        let options = ScorerOptions { device, judge_prompt, ..ScorerOptions::default() };
+        let judge = self.judge.as_ref().filter(|_| setup.ranks.is_main());
+        let judge = judge.map(|it| format!("{JUDGE}{}", it.trim_start_matches(JUDGE)));
+        let judge = judge.map(|name| Scorer::load(&name, &options)).transpose()?;
         let method = format!("{:?}", self.labeller);
         let mut policies = setup.open(method.split('(').next().unwrap_or_default())?;
         let mut records = Vec::new();
@@ -198,7 +224,8 @@ impl Labelling {
             let (all, cause) = (questions.len(), self.labeller.why_left_out());
             tracing::warn!("{problems_left_out} of {all} problems gave no record: {cause}");
         }
-        let (records, problems, spent) = (records.concat(), questions.len(), policies.spent());
+        let (mut records, problems, spent) = (records.concat(), questions.len(), policies.spent());
+        judge.map_or(Ok(()), |judge| agreement::keep_agreed(&mut records, &judge, observer))?;
         let labelled = Labelled { records, problems, problems_left_out, spent };
         out.map_or(Ok(()), |out| write_lines(out, labelled.rows()?))?;
         Ok(labelled)

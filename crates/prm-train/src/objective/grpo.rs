@@ -27,8 +27,12 @@ pub struct Grpo {
     pub kl_weight: f32,
     /// The weight of the outcome's advantage.
     pub outcome_weight: f64,
-    /// The reward model that scores the steps: a folder, a Hub id or a stage.
+    /// The reward model that scores the steps: a folder, a Hub id, a stage or `judge:MODEL`.
     pub reward_model: Option<String>,
+    /// A second language model, which makes that one an implicit PRM.
+    pub reward_reference: Option<String>,
+    /// A Jinja template that replaces a judge's prompt.
+    pub judge_prompt: Option<std::path::PathBuf>,
     /// The weight of its advantages.
     pub step_weight: f64,
     /// How its logits become advantages.
@@ -44,6 +48,8 @@ impl Default for Grpo {
             kl_weight: 0.04,
             outcome_weight: 1.0,
             reward_model: None,
+            reward_reference: None,
+            judge_prompt: None,
             step_weight: 1.0,
             credit: Credit::default(),
         }

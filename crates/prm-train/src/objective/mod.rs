@@ -8,6 +8,7 @@ mod crm;
 pub(crate) mod curriculum;
 mod example;
 mod grpo;
+mod implicit;
 mod lca;
 mod outcome;
 mod pqm;
@@ -90,6 +91,8 @@ methods! {
     pqm::Pqm,
     /// Each step's hazard of being the first error.
     crm::Crm,
+    /// A language model's log ratios to its first self, from outcome labels.
+    implicit::Implicit,
 }
 
 impl Method {

@@ -6,6 +6,7 @@ mod remote;
 mod rollouts;
 #[cfg(test)]
 pub(crate) mod scripted;
+pub(crate) mod server;
 mod setup;
 
 pub use prm_core::Ending;
@@ -181,12 +182,12 @@ impl NamedPolicy {
     ) -> Result<Self, Error> {
         sampling.validate()?;
         let (name, place) = split_name(spec);
-        let (model, policy): (_, Box<dyn Policy>) = if place.contains("://") {
-            let (url, model) = place.split_once('#').unwrap_or((place, ""));
-            (model, Box::new(remote::Remote::connect(url, model, sampling)?))
-        } else {
-            (place, device.run(local::Load { model: place, sampling, dtype })??)
-        };
+        let (model, policy): (_, Box<dyn Policy>) =
+            if let Some((url, model)) = server::split_address(place) {
+                (model, Box::new(remote::Remote::connect(url, model, sampling)?))
+            } else {
+                (place, device.run(local::Load { model: place, sampling, dtype })??)
+            };
         Ok(Self { name: name.unwrap_or(model).into(), policy })
     }
 }

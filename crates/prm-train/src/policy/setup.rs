@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{NamedPolicy, Policies, Sampling};
 use crate::distributed::ProcessGroup;
-use crate::{Error, Start};
+use crate::{Device, Error, Start};
 
 /// Where rollouts come from, and where results go.
 #[non_exhaustive]
@@ -19,6 +19,8 @@ pub struct Setup<'a> {
     pub out: Option<&'a Path>,
     /// Whether to go on from the rollouts that are there.
     pub start: Start,
+    /// Where a local judge runs.
+    pub device: Device,
     /// Those that share the rollouts. Only rank 0 writes.
     pub(crate) ranks: ProcessGroup,
 }
@@ -32,6 +34,7 @@ impl<'a> Setup<'a> {
             seed: 0,
             out: None,
             start: Start::Fresh,
+            device: Device::default(),
             ranks: ProcessGroup::alone(),
         }
     }

@@ -85,7 +85,12 @@ impl Stage {
             Self::Train { model, data, objective, .. } => {
                 rename_run(model, data, objective, rename)
             }
-            Self::Label { data, policies, .. } => {
+            Self::Label { data, policies, labelling, .. } => {
+                labelling.judge_prompt =
+                    labelling.judge_prompt.as_deref().map(&mut *rename).transpose()?;
+                if let Some(name) = &mut labelling.judge {
+                    *name = rename(Path::new(name))?.display().to_string();
+                }
                 for spec in policies {
                     let (name, given) = split_name(spec);
                     let place = rename(Path::new(given))?;
@@ -139,7 +144,8 @@ fn rename_run(
         models.push(name);
     }
     if let Method::Grpo(grpo) = objective {
-        models.extend(&mut grpo.reward_model);
+        models.extend(grpo.reward_model.iter_mut().chain(&mut grpo.reward_reference));
+        grpo.judge_prompt = grpo.judge_prompt.as_deref().map(&mut *rename).transpose()?;
     }
     for name in models {
         *name = rename(Path::new(name))?.display().to_string();

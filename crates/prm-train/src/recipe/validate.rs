@@ -76,6 +76,8 @@ impl Recipe {
         let Model { layers, step_vector, head, layout, separator, cache_layers, .. } = model;
         let is_cached = cache_layers.is_empty() || model.tuning == Tuning::Frozen;
         require(is_cached, "model.cache_layers", "[] unless model.tuning is Frozen")?;
+        let is_free = step_vector.is_none() || !matches!(objective, Method::Implicit(_));
+        require(is_free, "model.step_vector", "unset for Implicit")?;
         let is_plain = (layers.is_none() && step_vector.is_none() && head.is_none())
             && (layout.is_none() && separator.is_none());
         let keys = "model.layers, step_vector, head, layout and separator";

@@ -66,7 +66,12 @@ impl Run<'_> {
     }
 
     fn reward_model(&self, settings: &Grpo) -> Result<Option<Scorer>, Error> {
-        let options = ScorerOptions { device: self.device, ..ScorerOptions::default() };
+        let options = ScorerOptions {
+            device: self.device,
+            reference: settings.reward_reference.clone(),
+            judge_prompt: settings.judge_prompt.clone(),
+            ..ScorerOptions::default()
+        };
         settings.reward_model.as_ref().map(|name| Scorer::load(name, &options)).transpose()
     }
 

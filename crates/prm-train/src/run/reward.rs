@@ -2,7 +2,7 @@
 
 use burn::module::AutodiffModule;
 use prm_core::internal::{LoadOptions, RewardModel};
-use prm_core::{FusedOps, TrainingOps};
+use prm_core::{FusedOps, StepVector, TrainingOps};
 use prm_data::Solution;
 use prm_data::internal::unescape;
 use prm_data::pairs::analyse_students;
@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Origin, Run, RunFolder};
 use crate::data::Corpus;
 use crate::eval::Validation;
-use crate::objective::{Loss, Plan};
+use crate::objective::{Loss, Method, Plan};
 use crate::recipe::{Backbone, Stage, Tuning};
 use crate::storage::{self, fingerprint, write_folder, write_lines};
 use crate::tasks::RewardTask;
@@ -182,6 +182,9 @@ fn first_model<B: FusedOps>(
         (settings.layout, settings.separator.as_deref().map(unescape), Some(recipe.seed));
     (options.step_vector, options.master_weights) =
         (settings.step_vector, settings.tuning == Tuning::Full);
+    if let Method::Implicit(implicit) = &recipe.objective {
+        (options.step_vector, options.beta) = (Some(StepVector::LogRatio), Some(implicit.beta));
+    }
     let model = match backbone {
         Backbone::Pretrained(name) => RewardModel::load(&locate_model(name)?, &options, device)?,
         Backbone::Random(size) => {

@@ -84,7 +84,8 @@ impl Stages<'_> {
                     policies.iter().map(|spec| NamedPolicy::open(spec, &sampling, device, dtype));
                 let (policies, out) = (policies.try_collect()?, Some(output.as_path()));
                 let (start, ranks) = (Start::Resume, self.ranks.clone());
-                let setup = Setup { policies, sampling: &sampling, seed, out, start, ranks };
+                let setup =
+                    Setup { policies, sampling: &sampling, seed, out, start, device, ranks };
                 let labelled = labelling.run(questions, setup, self.observer)?;
                 tracing::info!("{labelled}");
             }

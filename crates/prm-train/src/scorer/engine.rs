@@ -26,7 +26,7 @@ pub struct OnBackend<B: FusedOps> {
     pub prefixes: Mutex<Option<PrefixCache<B>>>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -1,9 +1,13 @@
 //! Scoring solutions with a reward model, whatever device it is on.
 
 mod engine;
+mod judge;
 mod provenance;
 mod scores;
 pub(crate) mod vector_cache;
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
 use prm_core::StepTokenizer;
@@ -15,11 +19,14 @@ use prm_data::{Solution, Splitter};
 use rayon::prelude::*;
 
 use engine::{Engine, OnBackend};
+pub(crate) use judge::PREFIX as JUDGE;
 pub(crate) use provenance::Provenance;
 pub use provenance::stored_splitter;
 pub use scores::{ScoreLine, Scored, StepScores};
 use vector_cache::VectorCache;
 
+use crate::error::require;
+use crate::hub::locate_reference;
 use crate::{Error, Event, Observer, Unscored, locate_model};
 
 /// Prose and mathematics have about four.
@@ -52,6 +59,12 @@ pub struct ScorerOptions {
     pub cache: bool,
     /// The memory for prefixes that have been run, so that only what follows them runs again.
     pub prefix_cache_bytes: usize,
+    /// A second language model, which makes the first an implicit PRM.
+    pub reference: Option<String>,
+    /// Replaces the scale of an implicit PRM's log ratios, which is 0.05 unless it was trained.
+    pub beta: Option<f32>,
+    /// A Jinja template that replaces a judge's prompt.
+    pub judge_prompt: Option<PathBuf>,
 }
 
 impl Default for ScorerOptions {
@@ -68,6 +81,9 @@ impl Default for ScorerOptions {
             batch_tokens: 2048,
             cache: false,
             prefix_cache_bytes: 0,
+            reference: None,
+            beta: None,
+            judge_prompt: None,
         }
     }
 }
@@ -81,14 +97,24 @@ impl ScorerOptions {
         let mut options = LoadOptions::default();
         (options.dtype, options.layout) = (self.dtype, self.layout.clone());
         options.separator = self.separator.as_deref().map(unescape);
-        Ok(RewardModel::load(&locate_model(model)?, &options, device)?)
+        options.beta = self.beta;
+        let mut files = locate_model(model)?;
+        if let Some(reference) = &self.reference {
+            files = files.with_reference(locate_reference(reference)?);
+        }
+        Ok(RewardModel::load(&files, &options, device)?)
     }
+}
+
+enum Encoder {
+    Steps(Arc<StepTokenizer>),
+    Judge(Box<judge::Prompts>),
 }
 
 /// A loaded reward model.
 pub struct Scorer {
     engine: Box<dyn Engine>,
-    tokenizer: std::sync::Arc<StepTokenizer>,
+    encoder: Encoder,
     max_tokens: usize,
     batch_tokens: usize,
     threshold: Threshold,
@@ -99,9 +125,38 @@ pub struct Scorer {
 }
 
 impl Scorer {
-    /// Loads the model in a folder, in a run's folder, or under a Hub id.
+    /// Loads the model in a folder, in a run's folder, or under a Hub id. `judge:MODEL` and
+    /// `judge:URL#MODEL` ask a language model about each step.
     pub fn load(model: &str, options: &ScorerOptions) -> Result<Self, Error> {
-        options.device.run(Load { model, options })?
+        let Some(policy) = model.strip_prefix(JUDGE) else {
+            require(
+                options.judge_prompt.is_none(),
+                "a judge's prompt",
+                "for a model named judge:MODEL",
+            )?;
+            return options.device.run(Load { model, options })?;
+        };
+        let ScorerOptions { layout, separator, reference, beta, cache, device, dtype, .. } =
+            options;
+        let is_plain =
+            layout.is_none() && separator.is_none() && reference.is_none() && beta.is_none();
+        require(
+            is_plain && !cache,
+            "layout, separator, reference, beta and cache",
+            "unset for a judge",
+        )?;
+        let (prompts, engine, context) =
+            judge::open(policy, options.judge_prompt.as_deref(), (*device, *dtype))?;
+        Ok(Self {
+            engine,
+            encoder: Encoder::Judge(prompts.into()),
+            max_tokens: options.max_tokens.unwrap_or(context),
+            batch_tokens: options.batch_tokens,
+            threshold: options.threshold.map(Threshold::given).unwrap_or_default(),
+            aggregate: options.aggregate.unwrap_or(Aggregate::Min),
+            splitter: options.splitter.clone(),
+            objective: None,
+        })
     }
 
     pub(crate) fn new<B: FusedOps>(
@@ -114,7 +169,7 @@ impl Scorer {
             .filter(|&bytes| bytes > 0 && cache.is_none())
             .map(|bytes| model.prefix_cache(bytes));
         Ok(Self {
-            tokenizer: model.tokenizer().clone(),
+            encoder: Encoder::Steps(model.tokenizer().clone()),
             max_tokens: options.max_tokens.unwrap_or(model.context()),
             batch_tokens: options.batch_tokens,
             threshold: options
@@ -145,9 +200,13 @@ impl Scorer {
         self.max_tokens
     }
 
-    /// The text around the problem and the steps.
+    /// The text around the problem and the steps. A judge's is empty.
     pub fn layout(&self) -> &Layout {
-        self.tokenizer.layout()
+        static EMPTY: LazyLock<Layout> = LazyLock::new(Layout::default);
+        match &self.encoder {
+            Encoder::Steps(tokenizer) => tokenizer.layout(),
+            Encoder::Judge(_) => &EMPTY,
+        }
     }
 
     /// How text is split into steps for this model, if it was trained with a splitter.
@@ -228,7 +287,16 @@ impl Scorer {
         if bytes > self.max_tokens.saturating_mul(MOST_BYTES_PER_TOKEN).max(ALWAYS_TOKENISED) {
             return Err(Unscored::TooMuchText { bytes, limit: self.max_tokens });
         }
-        let sequence = self.tokenizer.encode(problem, steps)?;
+        let sequence = match &self.encoder {
+            Encoder::Steps(tokenizer) => tokenizer.encode(problem, steps)?,
+            Encoder::Judge(prompts) => {
+                return prompts.encode(
+                    problem,
+                    &steps.iter().map(AsRef::as_ref).collect_vec(),
+                    self.max_tokens,
+                );
+            }
+        };
         let (tokens, limit) = (sequence.ids().len(), self.max_tokens);
         if tokens > limit { Err(Unscored::TooLong { tokens, limit }) } else { Ok(sequence) }
     }

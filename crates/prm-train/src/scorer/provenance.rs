@@ -24,5 +24,8 @@ impl Provenance {
 
 /// The splitter that a model was trained with, if any. This does not load its weights.
 pub fn stored_splitter(model: &str) -> Result<Option<Splitter>, Error> {
+    if model.starts_with(super::JUDGE) {
+        return Ok(None);
+    }
     Ok(Provenance::of(&locate_metadata(model)?)?.split)
 }

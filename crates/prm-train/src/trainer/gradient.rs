@@ -113,6 +113,16 @@ impl<'a, B: TrainingOps> Gradient<'a, B> {
         self.unsent[index].take().unwrap_or_else(zeros)
     }
 
+    /// An idle expert has a gradient of zero, since transformers holds them all in one parameter.
+    fn count_experts_as_used(&mut self) {
+        for (bucket, shard) in self.buckets.all.iter().zip(&mut self.shards) {
+            for part in bucket.parts.iter().filter(|part| part.name.contains(".experts.")) {
+                shard.get_or_insert_with(|| Tensor::zeros([bucket.shard.len()], &self.device));
+                self.latest[part.number] = usize::MAX;
+            }
+        }
+    }
+
     /// The totals, of which the norm and the loss are the same on every rank.
     pub(super) fn into_totals(mut self) -> Result<Totals<B::InnerBackend>, Error> {
         self.end_micro_batches()?;
@@ -124,6 +134,7 @@ impl<'a, B: TrainingOps> Gradient<'a, B> {
                 self.shards[index] = Some(self.ranks.collectives().all_reduce(own)?);
             }
         }
+        self.count_experts_as_used();
         let (squares, loss) = squares_and_sum(self.shards.iter().flatten(), self.losses);
         // As bits, since JSON has no form for what is not finite.
         let all = self.ranks.all_gather((squares.to_bits(), loss.to_bits(), self.latest))?;

@@ -129,6 +129,14 @@ mod wgpu {
     }
 
     #[test]
+    fn the_newer_families_train_as_in_pytorch() {
+        for family in ["qwen3_moe", "qwen3_5"] {
+            let losses = ten_losses(family, "Lora", "--max-updates 2 --device wgpu");
+            assert_close(&losses, &expected(family, "Lora")[..2], 1e-3);
+        }
+    }
+
+    #[test]
     fn training_has_the_cpus_losses() {
         let losses =
             |device| ten_losses("mistral", "Lora", &format!("--max-updates 3 --device {device}"));

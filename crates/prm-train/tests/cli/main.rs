@@ -20,6 +20,7 @@ mod learning;
 mod library;
 mod objectives;
 mod open_checkpoints;
+mod outcome_models;
 mod parity;
 mod policies;
 mod released;

@@ -73,10 +73,14 @@ fn recipes() -> Vec<(&'static str, String)> {
 fn its_recipes_run() {
     for (name, flags) in recipes() {
         let (scratch, file) = (Scratch::new(), format!("stored/1/recipes/{name}.ron"));
-        let [mut old, new] = [&fixture(&file), Path::new(name)].map(|it| Recipe::load(it).unwrap());
-        // These change memory, and no result.
-        old.training.micro_batch_tokens = new.training.micro_batch_tokens;
-        old.training.shard_optimizer = new.training.shard_optimizer;
+        let [old, new] = [&fixture(&file), Path::new(name)].map(|path| {
+            // These keys change memory, and no result.
+            let is_of_memory = |line: &&str| {
+                line.contains("micro_batch_tokens") || line.contains("shard_optimizer")
+            };
+            let recipe = format!("{:#?}", Recipe::load(path).unwrap());
+            recipe.lines().filter(|line| !is_of_memory(line)).collect::<String>()
+        });
         let is_same = old == new;
         // These two were tuned again for the generator that gives nothing away.
         assert_eq!(is_same, !["lca", "prism"].contains(&name), "{name}");

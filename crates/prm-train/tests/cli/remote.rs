@@ -9,7 +9,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::scratch::{Scratch, fixture, text};
+use crate::scratch::{Scratch, assert_close, fixture, text};
 
 /// What the stand-in does with a call.
 enum Act {
@@ -42,6 +42,18 @@ fn serve(scratch: &Scratch, problems: usize, act: fn(usize) -> Act) -> (String, 
     (format!("label monte-carlo --soft --data rows.jsonl --rollouts 4 --policy {policy}"), calls)
 }
 
+/// Says no to the step `b` as llama.cpp would, and yes to any other as vLLM would.
+fn verdict(call: &Value) -> Value {
+    let ids: Vec<u32> = serde_json::from_value(call["prompt"].clone()).unwrap();
+    let tokenizer = prm_core::internal::ChatTokenizer::load(&fixture("chat"), "").unwrap();
+    let logprobs = if tokenizer.decode(&ids).unwrap().contains("right? b") {
+        json!({"content": [{"top_logprobs": [{"token": "N", "logprob": -1}, {"token": "x", "logprob": -4}]}]})
+    } else {
+        json!({"top_logprobs": [{"Y": 0.4f64.ln(), "y": 0.2f64.ln(), "x": -1.7, "n": 0.1f64.ln()}]})
+    };
+    json!({"choices": [{"logprobs": logprobs}]})
+}
+
 fn answer(mut stream: TcpStream, calls: &Calls, act: fn(usize) -> Act) -> Option<()> {
     let mut reader = BufReader::new(&stream);
     let head =
@@ -53,8 +65,9 @@ fn answer(mut stream: TcpStream, calls: &Calls, act: fn(usize) -> Act) -> Option
     let number = calls.lock().map(|mut calls| (calls.len(), calls.push(call.clone())).0).ok()?;
 
     let choices = |count, text, reason| json!({"choices": vec![json!({"text": text, "finish_reason": reason}); count]});
-    let asked = call["n"].as_u64()? as usize;
+    let asked = call["n"].as_u64().unwrap_or(1) as usize;
     let (status, body, missing) = match act(number) {
+        Act::Answer if call["logprobs"] == 20 => (200, verdict(&call), 0),
         Act::Answer => (200, choices(asked, "So 7", "stop"), 0),
         Act::OneChoice => (200, choices(1, "So 7", "stop"), 0),
         Act::Abort => (200, choices(asked, "So", "abort"), 0),
@@ -202,4 +215,17 @@ fn a_given_solution_is_rolled_out_with_its_thinking_tags_and_written_without() {
         call["prompt"].as_str().unwrap().ends_with("<think>\na\n\nb\n</think>\n\nc\n\n")
     };
     assert!(calls.lock().unwrap().iter().any(ends));
+}
+
+#[test]
+fn a_judge_on_a_server_scores_steps_and_takes_off_the_labels_that_it_disputes() {
+    let scratch = crate::outcome_models::with_judge();
+    let (label, _) = serve(&scratch, 1, |_| Act::Answer);
+    let judge = format!("{} --judge-prompt prompt.txt", label.split_once("s=").unwrap().1);
+    let logits = scratch.logits(&format!("--input rows.jsonl --model judge:{judge}"));
+    assert_close(&logits, &[6f64.ln(), -3.0, 6f64.ln()], 1e-6);
+    assert_eq!(
+        scratch.json(&format!("{label} --judge {judge}"))[0]["labels"],
+        json!([true, null, true])
+    );
 }

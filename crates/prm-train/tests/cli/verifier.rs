@@ -33,7 +33,7 @@ fn with_policy() -> Scratch {
     let problems = (0..3).map(|n| json!({"problem": format!("p{n}"), "a": [n]})).collect_vec();
     let scratch = with(LETTER, &problems);
     scratch.write_rows("sft.jsonl", &["e", "x"].map(|it| json!({"problem": "p0", "solution": it})));
-    let flags = "--set objective=Sft() --set training.updates=60 --set data.validation_share=0";
+    let flags = "--set objective=Sft --set training.updates=60 --set data.validation_share=0";
     scratch.train("policy", &format!("--data sft.jsonl {flags}"));
     scratch
 }
@@ -107,7 +107,7 @@ fn what_was_labelled_before_a_failure_is_kept() {
     scratch.fails(&label("parts.jsonl"), 1, &["stopped with no answer"]);
     asked(&scratch);
     install(&scratch, LETTER);
-    scratch.run(&label("parts.jsonl"));
+    scratch.run(&label("parts.jsonl --resume"));
     assert!(asked(&scratch) < all);
     assert_eq!(scratch.rows("parts.jsonl"), scratch.rows("whole.jsonl"));
 }

@@ -19,7 +19,12 @@ fn with_answers() -> Value {
 fn each_layout_is_recognised_from_its_fields() {
     for &name in Format::NAMES {
         let file = format!("{name}.json{}", if name == "processbench" { "" } else { "l" });
-        let options = if name == "openai-batch" { with_answers() } else { json!({}) };
+        let options = match name {
+            "openai-batch" => with_answers(),
+            // Unless it is named, it counts as one more shape of solutions.
+            "episodes" => json!({"format": Format::Episodes}),
+            _ => json!({}),
+        };
         let found = inspect(open_sample(&file, options), None).unwrap();
         assert_eq!(found.tally.layout.unwrap().to_string(), name);
     }
@@ -27,6 +32,16 @@ fn each_layout_is_recognised_from_its_fields() {
         let labels = json!([[true, true], [true, false], null]);
         assert_eq!(column(open_sample(table, json!({})), "labels"), labels);
     }
+}
+
+#[test]
+fn each_of_an_agents_turns_is_a_step_and_a_tools_result_is_context() {
+    let first = |name| column(open_sample("episodes.jsonl", json!({})), name)[0].take();
+    assert_eq!(first("problem"), "How warm is it in Oslo?");
+    let (steps, context) = (first("steps"), first("step_context"));
+    assert!(steps[0].as_str().unwrap().contains("temperature"), "{steps}");
+    assert_eq!((&steps[1], &steps[2]), (&json!("It is 4 degrees."), &Value::Null));
+    assert!(context[0] == "" && context[1].as_str().unwrap().contains('4'), "{context}");
 }
 
 #[test]

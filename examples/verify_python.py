@@ -1,7 +1,8 @@
 """A verifier that runs Python unit tests: --verifier "python3 examples/verify_python.py".
 
 It RUNS CODE THAT A MODEL WROTE, with your rights, and is no sandbox. Start it inside one.
-A row's `tests` is code that raises if the solution is wrong.
+A row's `tests` is code, or a list of lines, that raises if the solution is wrong. It must not
+exit, so call `unittest.main` with `exit=False`, and assert on its result.
 """
 
 import json
@@ -13,11 +14,20 @@ import tempfile
 from pathlib import Path
 
 SECONDS = 5
-FENCED = re.compile(r"^```\w*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
+FENCED = re.compile(r"^```(\w*)[^\n]*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
 
 
-def passes(solution: str, tests: str) -> bool:
-    code = "\n".join(FENCED.findall(solution)) or solution
+def program(solution: str) -> str:
+    """Its Python blocks, or else those with no language, or else all of it."""
+    blocks = FENCED.findall(solution)
+    tagged = [code for language, code in blocks if language.lower().startswith("py")]
+    bare = [code for language, code in blocks if not language]
+    return "\n".join(tagged or bare) or solution
+
+
+def passes(solution: str, tests: str | list[str]) -> bool:
+    code = program(solution)
+    tests = tests if isinstance(tests, str) else "\n".join(tests)
     with tempfile.TemporaryDirectory() as folder:
         # An exit status would let a solution pass by exiting early.
         done = Path(folder, secrets.token_hex())

@@ -60,7 +60,11 @@ def read(tokenizer: Any, rollout: Rollout) -> tuple[Solution, Offsets | None]:
     runs = turns(rollout)
     if len(runs) < 2 or not any(is_own for is_own, _ in runs):
         return decode(tokenizer, rollout.ids)
-    return rollout.messages or [
+    # A rollout function's turns may come as one message, with the tools' text in it.
+    replies = [it for it in rollout.messages or [] if it["role"] == "assistant"]
+    if rollout.messages and len(replies) == sum(is_own for is_own, _ in runs):
+        return rollout.messages, None
+    return [
         {
             "role": "assistant" if is_own else "user",
             "content": decode(tokenizer, ids)[0],

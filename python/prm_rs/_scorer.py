@@ -81,10 +81,10 @@ class Scorer:
         rows = to_json(list(zip(problems, solutions, strict=True)))
         with watcher(progress) as watch:
             lines = json.loads(self._engine.score(rows, watch))
-        results, threshold = ScoresList(), self.threshold
+        results, threshold, credit = ScoresList(), self.threshold, self._engine.credit()
         for line, *details in lines:
             scores = Scores(line)
             scores.problem, scores.steps, scores.logits = details
-            scores.threshold = threshold
+            scores.threshold, scores.credit = threshold, credit
             results.append(scores)
         return results

@@ -24,6 +24,8 @@ class Scores(dict[str, Any]):
     problem: str
     steps: list[str]
     threshold: float
+    # The credit that suits the model.
+    credit: str
     # The problem's logit, and then each step's.
     logits: list[float] | None
 
@@ -49,7 +51,7 @@ def advantages(
     rewards: Sequence[float] | None = None,
     *,
     groups: Sequence[object] | None = None,
-    credit: Credit = "Utility",
+    credit: Credit | None = None,
     step_weight: float = 1.0,
     outcome_weight: float = 1.0,
 ) -> list[list[float]]:
@@ -57,6 +59,7 @@ def advantages(
 
     `offsets` has each token's start and end, counted as `spans` are. `rewards` are the
     outcomes'. Solutions to one problem are compared, unless `groups` says otherwise.
+    `credit` is by default `Utility` for a model trained by PUM, and `Sum` for any other.
     """
     groups = [it.problem for it in scores] if groups is None else groups
     rewards = [0.0] * len(scores) if rewards is None else rewards
@@ -69,7 +72,7 @@ def advantages(
         )
     ]
     rule = {
-        "credit": credit,
+        "credit": credit or (scores[0].credit if scores else "Sum"),
         "step_weight": step_weight,
         "outcome_weight": outcome_weight,
     }

@@ -9,17 +9,27 @@ from trl import GRPOTrainer
 from ._rollouts import Rollout, score, spread
 from ._scorer import Scorer
 from ._scores import Credit, advantages
+from .errors import SettingError
 
 
 def no_outcome(completions: list[Any], **_: object) -> list[float]:
     return [0.0] * len(completions)
 
 
+def outcomes(weighted: torch.Tensor, size: int) -> list[float]:
+    """Each completion's summed reward, or its group's mean if it has none."""
+    is_missing = weighted.isnan().all(dim=1)
+    sums = weighted.nansum(dim=1).masked_fill(is_missing, torch.nan).view(-1, size)
+    means = sums.nanmean(dim=1, keepdim=True).nan_to_num()
+    return torch.where(sums.isnan(), means, sums).flatten().tolist()
+
+
 class StepCreditTrainer(GRPOTrainer):
     """Adds each step's advantage to that of the outcome, as prm's own GRPO does.
 
     The outcome is the weighted sum of `reward_funcs`, which may be left out. It is
-    standardised within its group, so `scale_rewards` has no effect.
+    standardised within its group, so `scale_rewards` has no effect. A completion for
+    which every function gives `None` gets no outcome advantage.
     """
 
     def __init__(
@@ -28,7 +38,7 @@ class StepCreditTrainer(GRPOTrainer):
         reward_funcs: Any = None,
         *args: Any,
         scorer: Scorer,
-        credit: Credit = "Utility",
+        credit: Credit | None = None,
         step_weight: float = 1.0,
         outcome_weight: float = 1.0,
         **kwargs: Any,
@@ -36,6 +46,8 @@ class StepCreditTrainer(GRPOTrainer):
         if not reward_funcs and not kwargs.get("environment_factory"):
             reward_funcs = no_outcome
         super().__init__(model, reward_funcs, *args, **kwargs)
+        if self.args.multi_objective_aggregation != "sum_then_normalize":
+            raise SettingError("multi_objective_aggregation must be sum_then_normalize")
         self.scorer = scorer
         self.rule: dict[str, Any] = {
             "credit": credit,
@@ -69,7 +81,7 @@ class StepCreditTrainer(GRPOTrainer):
         everyones = advantages(
             [scores for scores, _ in scored],
             [offsets for _, offsets in scored],
-            (by_function.cpu() * self.reward_weights.cpu()).nansum(dim=1).tolist(),
+            outcomes(by_function.cpu() * self.reward_weights.cpu(), size),
             groups=[index // size for index in range(len(scored))],
             **self.rule,
         )

@@ -45,6 +45,10 @@ impl Scorer {
         self.0.threshold().value
     }
 
+    fn credit(&self) -> String {
+        format!("{:?}", self.0.credit())
+    }
+
     /// From `[problem, reply]` to `[line, problem, steps, logits]`.
     fn score(&self, rows: String, watcher: &Bound<PyAny>) -> PyResult<String> {
         let scorer = self.0.clone();

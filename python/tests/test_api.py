@@ -80,6 +80,8 @@ def test_errors_are_typed_and_have_the_commands_messages(scorer):
         prm_rs.Scorer(FIXTURES / "llama", dtype="f64")
     with pytest.raises(prm_rs.SettingError, match="objective.alfa"):
         prm_rs.train("lca.ron", set={"objective.alfa": 1})
+    with pytest.raises(prm_rs.SettingError, match="dry_run"):
+        prm_rs.train("lca.ron", dry_run=True)
     with pytest.raises(prm_rs.ModelError, match="no reward head"):
         prm_rs.Scorer(FIXTURES / "chat")
     with pytest.raises(prm_rs.DataError, match="a list of steps"):

@@ -12,7 +12,7 @@ from trl import GRPOConfig
 
 import prm_rs
 from prm_rs._rollouts import Rollout, score, spread
-from prm_rs.trl import StepCreditTrainer
+from prm_rs.trl import StepCreditTrainer, outcomes
 
 # The tiny one by default, which needs no download.
 POLICY = os.environ.get("PRM_TEST_POLICY", str(FIXTURES / "chat"))
@@ -142,7 +142,7 @@ def test_in_trl_the_tokens_of_a_bad_step_get_less_than_those_of_a_good_one(
             "logprobs": logprobs,
         }
 
-    trainer = trainer_of(judge, credit="Sum", rollout_func=scripted)
+    trainer = trainer_of(judge, rollout_func=scripted)
     trainer.model.train()
     found = trainer._generate_and_score_completions(
         trainer.train_dataset.to_list()[:2]
@@ -164,6 +164,12 @@ def test_in_trl_the_tokens_of_a_bad_step_get_less_than_those_of_a_good_one(
     )
     for row, expected in zip(found.tolist(), direct, strict=True):
         assert row[: len(expected)] == pytest.approx(expected)
+
+
+def test_a_completion_with_no_reward_gets_its_groups_mean():
+    nan = float("nan")
+    rewards = torch.tensor([[1, nan], [nan, nan], [2, 1]] + [[nan, nan]] * 3)
+    assert outcomes(rewards, 3) == [1, 2, 3, 0, 0, 0]
 
 
 def episodes(tokenizer):
@@ -197,6 +203,8 @@ def by_turn(scorer, rollouts):
 def test_in_an_episode_each_turn_is_a_step_and_a_tools_tokens_get_nothing(scorer):
     tokenizer = AutoTokenizer.from_pretrained(FIXTURES / "chat")
     rollouts = list(episodes(tokenizer))
+    # As TRL has it from a rollout function.
+    rollouts[0].messages = [{"role": "assistant", "content": "call42yes"}]
     scores, offsets = zip(*score(scorer, tokenizer, rollouts), strict=True)
     found = prm_rs.advantages(scores, offsets, [1, 0], credit="Sum")
     for own, rollout, expected in zip(

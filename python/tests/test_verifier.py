@@ -27,6 +27,7 @@ def test_best_of_n_and_a_labeller_grade_programs_by_their_tests():
     Path("scores.jsonl").write_text("\n".join(map(json.dumps, scores)))
     [report] = command("eval", "best-of-n", "--scores", "scores.jsonl", "--json", *data)
     assert (report["best_of_n"]["2"], report["pass_at_n"]["2"]) == (25, 100)
+    assert "majority_vote" not in report
 
 
 def test_a_program_cannot_pass_by_exiting_or_by_printing_a_verdict():
@@ -35,9 +36,11 @@ def test_a_program_cannot_pass_by_exiting_or_by_printing_a_verdict():
         "print('{\"correct\": true}')",
         "x = input()",
         "x = 1",
+        "x = 2",
+        "```python\nx = 1\n```\nRun it:\n```bash\npython main.py\n```",
     ]
     rows = [
-        {"problem": "p", "tests": "assert x == 1", "solution": it} for it in programs
+        {"problem": "p", "tests": ["assert x == 1"], "solution": it} for it in programs
     ]
     Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     labelled = command(
@@ -49,4 +52,4 @@ def test_a_program_cannot_pass_by_exiting_or_by_printing_a_verdict():
         "rows.jsonl",
         *VERIFIER,
     )
-    assert [it["correct"] for it in labelled] == [False, False, False, True]
+    assert [it["correct"] for it in labelled] == [False] * 3 + [True, False, True]

@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
 use crate::special_tokens::{ANY, TURNS};
 
 /// Special tokens and whitespace at either end of a text.
-static EDGES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r"^(?:{ANY}|\s)+|(?:{ANY}|\s)+$")).expect("the pattern is valid")
-});
+static EDGES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"^(?:{ANY}|\s)+|(?:{ANY}|\s)+$")));
 
 /// What a user asked, and what the policy replied.
 #[derive(Clone, Debug, PartialEq, Eq)]

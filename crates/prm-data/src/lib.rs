@@ -10,6 +10,7 @@ mod layout;
 pub mod metrics;
 mod options;
 pub mod pairs;
+mod pattern;
 mod problem_key;
 mod read;
 mod record;

@@ -178,6 +178,11 @@ impl Solution {
         verdict(self.check.as_ref(), self.answer.as_deref(), &text)
     }
 
+    /// Whether any step has context, such as a tool's result.
+    pub fn is_episode(&self) -> bool {
+        self.step_context.iter().any(|context| !context.is_empty())
+    }
+
     /// The steps as a model reads them: each after its context, and scored at its own end.
     pub fn steps_in_context(&self) -> Cow<'_, [String]> {
         if self.step_context.is_empty() {

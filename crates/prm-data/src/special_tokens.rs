@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
+
 const END: &str = r"<\|(?:endoftext|end_of_text|im_end|eot_id|eom_id|end|return|eos)\|>|</s>|<eos>|<end_of_turn>|<｜end▁of▁sentence｜>";
 const PAD: &str = r"<pad>|\[PAD\]|<\|[a-z_]*pad[a-z_]*\|>|<｜▁?pad▁?｜>";
 /// Any token of the usual shapes.
@@ -21,10 +23,6 @@ pub const TURNS: [[&str; 2]; 7] = [
     ["<|user|>", "<|assistant|>"],
     ["<|start|>user", "<|start|>assistant"],
 ];
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 static ENDS: LazyLock<Regex> = LazyLock::new(|| pattern(END));
 static LEADING: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"^(?:\s*(?:{END}|{PAD}))+")));

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
+
 pub const OPEN: &str = "<think>";
 pub const CLOSE: &str = "</think>";
 
@@ -19,7 +21,7 @@ const TAGS: [[&str; 2]; 5] = [
 
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let tags = Vec::from_iter(TAGS.as_flattened().iter().map(|tag| regex::escape(tag)));
-    Regex::new(&tags.join("|")).expect("the pattern is valid")
+    pattern(&tags.join("|"))
 });
 
 /// Where each tag lies, and whether it opens thinking.

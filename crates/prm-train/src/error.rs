@@ -147,6 +147,9 @@ pub enum Unscored {
         /// The limit.
         limit: usize,
     },
+    /// An implicit PRM sums over every token, and so would score the tools' results.
+    #[error("an implicit PRM cannot score an agent's episode")]
+    Episode,
     /// It could not be tokenised.
     #[error(transparent)]
     Encode(#[from] prm_core::EncodeError),
@@ -167,9 +170,9 @@ pub fn require_count(count: usize, key: &str) -> Result<(), Error> {
 
 /// For a job that would have to drop an episode's tool results, or learn to write them.
 pub fn refuse_episode(solution: &prm_data::Solution, reason: &str) -> Result<(), Error> {
-    if solution.step_context.iter().all(String::is_empty) {
+    if !solution.is_episode() {
         return Ok(());
     }
-    let way_out = "episodes are for training and using reward models";
+    let way_out = "episodes are for training and using reward models with a head";
     Err(Error::Unusable(format!("a solution is an agent's episode, and {reason}\n  {way_out}")))
 }

@@ -9,8 +9,8 @@ use crate::error::Fault;
 use crate::row::chat::{self, Turn};
 use crate::row::{PROBLEM, Row, list};
 
-/// Gives the row a problem and a solution in place of its turns. A conversation with a tool in it
-/// is an episode, and so is any other if they `are_episodes`.
+/// Gives the row a problem and a solution in place of its turns. A conversation with a tool in it,
+/// or with a task's `success`, is an episode, and so is any other if they `are_episodes`.
 pub(super) fn flatten(row: &mut Row, are_episodes: bool) -> Result<(), Fault> {
     let others = ["steps", "outputs", "chosen"].iter().chain(&SAMPLES).any(|name| row.has(name));
     let name = row.first_of(&["solution", "response", "completion", "messages", "conversations"]);
@@ -30,14 +30,17 @@ pub(super) fn flatten(row: &mut Row, are_episodes: bool) -> Result<(), Fault> {
             return rated_steps(row, turns);
         }
     }
-    let uses_tools = turns.as_array().is_some_and(|turns| turns.iter().any(chat::is_of_tool));
-    let asked = if (are_episodes || uses_tools) && (is_whole || !row.has("label")) {
+    let outcome = ["success", "resolved"].into_iter().find(|it| row.has(it) && !row.has("correct"));
+    let is_episode = are_episodes || chat::uses_tools(turns) || (is_whole && outcome.is_some());
+    let is_unpaired = name == "completion" && row.has("label") && !are_episodes;
+    let asked = if is_episode && is_unpaired {
+        // TRL's layout is known by its `completion`, and reads the turns itself.
+        chat::episode(turns.clone()).map(|episode| episode.problem).unwrap_or_default()
+    } else if is_episode {
         let chat::Episode { problem, steps, step_context } = row.required(name, chat::episode)?;
         row.set("steps", steps);
         row.set("step_context", step_context);
-        if let Some(outcome) =
-            ["success", "resolved"].into_iter().find(|it| row.has(it) && !row.has("correct"))
-        {
+        if let Some(outcome) = outcome {
             row.rename(outcome, "correct");
         }
         problem
@@ -60,8 +63,7 @@ pub(super) fn flatten(row: &mut Row, are_episodes: bool) -> Result<(), Fault> {
 fn take_prompt(row: &mut Row) -> Result<(), Fault> {
     if !PROBLEM.iter().any(|name| row.has(name)) && !row.has("chosen") && row.has("messages") {
         let turns = row.list("messages", chat::turn)?;
-        let end = turns.iter().rposition(|turn| turn.role == "user").map_or(0, |last| last + 1);
-        row.set("prompt", chat::joined(&turns[..end]));
+        row.set("prompt", chat::joined(&turns[..chat::reply_start(&turns)]));
     }
     Ok(())
 }

@@ -9,8 +9,11 @@ use crate::row::chat;
 use crate::row::{Converted, PROBLEM, Row, flag, nullable, text};
 use crate::{Dropped, Quirk, Record, Solution, Truncated, thinking};
 
+#[derive(Default)]
 struct Sample {
     text: String,
+    /// In place of the text, if it has tool calls.
+    episode: Option<chat::Episode>,
     finish_reason: Option<String>,
 }
 
@@ -85,10 +88,11 @@ impl Parser {
 
         let (mut pool, mut budget) = (Vec::new(), CopyBudget::new());
         for ((sample, correct), reason) in samples.into_iter().zip(verdicts).zip(reasons) {
-            let Solution { steps, reasoning_steps, unsplit, .. } =
-                self.split_solution(&sample.text);
+            let Solution { steps, step_context, reasoning_steps, unsplit, .. } = (sample.episode)
+                .map_or_else(|| self.split_solution(&sample.text), chat::Episode::solution);
+            let copy = budget.copy(&shared)?;
             let solution =
-                Solution { steps, reasoning_steps, unsplit, correct, ..budget.copy(&shared)? };
+                Solution { steps, step_context, reasoning_steps, unsplit, correct, ..copy };
             match self.if_finished(solution, sample.finish_reason.or(reason).as_deref()) {
                 Some(kept) if kept.steps.is_empty() => self.tally.count_dropped(Dropped::Empty),
                 kept => pool.extend(kept),
@@ -148,6 +152,9 @@ fn one_each<T>(
 
 /// Plain text, turns, or a choice with `text` or `message`, and a `finish_reason`.
 fn sample(mut value: Value) -> Converted<Sample> {
+    if chat::uses_tools(&value) {
+        return Ok(Sample { episode: Some(chat::episode(value)?), ..Sample::default() });
+    }
     let finish_reason = value["finish_reason"].as_str().map(String::from);
     let text = if value.is_array() {
         chat::exchange(value)?.1
@@ -160,7 +167,7 @@ fn sample(mut value: Value) -> Converted<Sample> {
             &text(value.get_mut("text").map(Value::take).unwrap_or(value))?,
         )
     };
-    Ok(Sample { text, finish_reason })
+    Ok(Sample { text, finish_reason, episode: None })
 }
 
 /// The one sample in a body from the Responses API.
@@ -172,5 +179,5 @@ fn response_sample(body: &Row) -> Sample {
         parts.filter_map(|part| part["text"].as_str()).flat_map(move |text| [text, end])
     });
     let reason = body.at_path("incomplete_details.reason").and_then(|why| text(why).ok());
-    Sample { text: texts.collect(), finish_reason: reason }
+    Sample { text: texts.collect(), finish_reason: reason, episode: None }
 }

@@ -8,6 +8,8 @@ use crate::row::chat;
 use crate::row::{PROBLEM, Row, flag, nullable, probability, text};
 use crate::{Pair, Record, Solution};
 
+const DIFFERENT_PROMPTS: &str = "`chosen` and `rejected` answer different prompts";
+
 impl Parser {
     pub(super) fn trl_stepwise(&mut self, mut row: Row) -> Parsed {
         let solution = Solution {
@@ -24,10 +26,15 @@ impl Parser {
     }
 
     pub(super) fn trl_preference(&mut self, mut row: Row) -> Parsed {
+        let sides = ["chosen", "rejected"];
+        sides.iter().for_each(|name| row.expand_cell(name, Value::is_object));
+        if sides.iter().filter_map(|name| row.fields.get(*name)).any(chat::uses_tools) {
+            return self.pair_of_episodes(row);
+        }
         let (asked, mut chosen) = reply(&mut row, "chosen")?;
         let (also_asked, mut rejected) = reply(&mut row, "rejected")?;
         if asked != also_asked {
-            return Err(Fault::row("`chosen` and `rejected` answer different prompts"));
+            return Err(Fault::row(DIFFERENT_PROMPTS));
         }
         let problem = if !asked.is_empty() && !row.has("problem") {
             asked
@@ -46,8 +53,24 @@ impl Parser {
         self.checked_pair(Pair { problem, prefix: Vec::new(), chosen, rejected, target: 1.0 })
     }
 
+    /// A pair has no room for context, so each turn begins with its own, as the model reads it.
+    fn pair_of_episodes(&mut self, mut row: Row) -> Parsed {
+        let chosen = row.required("chosen", chat::episode)?.solution();
+        let rejected = row.required("rejected", chat::episode)?.solution();
+        if chosen.problem != rejected.problem {
+            return Err(Fault::row(DIFFERENT_PROMPTS));
+        }
+        let is_stated = chosen.problem.is_empty() || row.has("problem");
+        let problem = if is_stated { row.problem()? } else { chosen.problem.clone() };
+        let [chosen, rejected] = [chosen, rejected].map(|it| it.steps_in_context().into_owned());
+        self.checked_pair(Pair { problem, prefix: Vec::new(), chosen, rejected, target: 1.0 })
+    }
+
     pub(super) fn trl_unpaired(&mut self, mut row: Row) -> Parsed {
-        let split = self.split_solution(&row.required("completion", text)?);
+        let split = match row.fields.get("completion").is_some_and(chat::uses_tools) {
+            true => row.required("completion", chat::episode)?.solution(),
+            false => self.split_solution(&row.required("completion", text)?),
+        };
         if split.steps.is_empty() {
             return Err(row.missing("completion"));
         }
@@ -65,7 +88,6 @@ impl Parser {
 
 /// The prompt inside a conversational field, if it has one, and the reply.
 fn reply(row: &mut Row, name: &str) -> Result<(String, String), Fault> {
-    row.expand_cell(name, Value::is_object);
     row.required(name, |value| match value {
         Value::Array(_) => chat::exchange(value),
         other => Ok((String::new(), text(other)?)),

@@ -37,7 +37,11 @@ pub fn best_of_n(
     let doubling = iter::successors(Some(1), |n| Some(2 * n)).take_while(|&n| n < median);
     let sizes = doubling.chain([median]).collect_vec();
 
-    let rules = Rule::named(settings.aggregate);
+    let mut rules = Rule::named(settings.aggregate);
+    // Programs have no final answers to vote on.
+    if solutions.iter().any(|solution| solution.check.is_some()) {
+        rules.retain(|(_, rule)| matches!(rule, Rule::Best(_) | Rule::Oracle));
+    }
     let cases = pools.iter().map(|pool| {
         let mut judged = Confusion::default();
         for row in *pool {

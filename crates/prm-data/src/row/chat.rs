@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Converted, list, text};
-use crate::thinking;
+use crate::{Solution, thinking};
 
 /// The names under which servers return a reply's reasoning.
 pub(crate) const REASONING: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
@@ -19,13 +19,18 @@ pub(crate) fn prompt(value: Value) -> Converted<String> {
     if value.is_array() { Ok(joined(&list(value, turn)?)) } else { text(value) }
 }
 
+/// The place after the user's last turn.
+pub(crate) fn reply_start(turns: &[Turn]) -> usize {
+    turns.iter().rposition(|turn| turn.role == "user").map_or(0, |last| last + 1)
+}
+
 /// The prompt that a conversation holds, and the reply: all that follows the last user's turn. A
 /// conversation that the assistant opens is all reply.
 pub(crate) fn exchange(value: Value) -> Converted<(String, String)> {
     let turns = list(value, turn)?;
     let start = match turns.first() {
         Some(first) if first.role == "assistant" => 0,
-        _ => turns.iter().rposition(|turn| turn.role == "user").map_or(0, |last| last + 1),
+        _ => reply_start(&turns),
     };
     let (asked, reply) = turns.split_at(start);
     let (working, said) = match reply {
@@ -59,8 +64,21 @@ pub(crate) fn episode(value: Value) -> Converted<Episode> {
     Ok(Episode { problem: std::mem::take(first), steps, step_context })
 }
 
+impl Episode {
+    /// With nothing but these.
+    pub fn solution(self) -> Solution {
+        let Self { problem, steps, step_context } = self;
+        Solution { problem, steps, step_context, ..Solution::default() }
+    }
+}
+
+/// Whether this is a conversation with a tool in it.
+pub(crate) fn uses_tools(value: &Value) -> bool {
+    value.as_array().is_some_and(|turns| turns.iter().any(is_of_tool))
+}
+
 /// Whether a message calls a tool, or is one's result.
-pub(crate) fn is_of_tool(message: &Value) -> bool {
+fn is_of_tool(message: &Value) -> bool {
     let role = message["role"].as_str().or(message["from"].as_str()).unwrap_or_default();
     let mut parts = message["content"].as_array().into_iter().flatten();
     ["tool", "function", "observation"].iter().any(|it| it.eq_ignore_ascii_case(role.trim()))
@@ -78,7 +96,7 @@ pub fn problem_and_reply(messages: Vec<Value>) -> Result<(String, String), Strin
         list(messages.into(), turn).map_err(|(expected, _)| format!("expected {expected}"))?;
     let end =
         turns.iter().rposition(|turn| turn.role == "assistant").map_or(turns.len(), |at| at + 1);
-    let start = turns[..end].iter().rposition(|turn| turn.role == "user").map_or(0, |at| at + 1);
+    let start = reply_start(&turns[..end]);
     Ok((joined(&turns[..start]), joined(&turns[start..end])))
 }
 

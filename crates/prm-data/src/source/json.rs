@@ -11,6 +11,7 @@ use regex::{Captures, Regex};
 
 use super::{Rows, Text, not_utf8, skip_while, too_large};
 use crate::error::{Fault, excerpt};
+use crate::pattern::pattern;
 use crate::row::Row;
 use crate::{MAX_NESTING, MAX_ROW_BYTES};
 
@@ -169,9 +170,8 @@ impl Scan {
 
 /// Python writes `NaN` and `Infinity`, which JSON lacks. One is a missing value, and the other text.
 fn without_bare_floats(text: &str) -> Cow<'_, str> {
-    static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("the pattern is valid")
-    });
+    static FLOAT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#));
     FLOAT.replace_all(text, |found: &Captures| match &found[0] {
         "NaN" => "null".into(),
         quoted if quoted.starts_with('"') => quoted.into(),

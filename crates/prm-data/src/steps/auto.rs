@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::breaks::{Unit, paragraphs, units};
 use super::{Pieces, by_unit, trimmed};
+use crate::pattern::pattern;
 
 /// Paragraphs or lines are the steps if there are so many.
 const FEWEST_STEPS: usize = 3;
@@ -18,11 +19,11 @@ const SHORT: usize = 200;
 const LONG: usize = 800;
 
 static CHANGE_OF_COURSE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?ix) ^\W* (?:(?:but|so|okay|ok|oh|now),?\ )? (?:
+    let words = r"(?ix) ^\W* (?:(?:but|so|okay|ok|oh|now),?\ )? (?:
         wait | hmm+ | hold\ on | alternatively | actually | no, | on\ second\ thought | maybe\ I
         | (?:let\ me|let['’]s)\ (?:(?:double-?\ ?|re-?)?check|verify|try|reconsider|start\ over|go\ back)
         | another\ (?:way|approach|idea) | that(?:['’]s|\ is)\ (?:not\ right|wrong) ) (?:\W|$)";
-    Regex::new(pattern).expect("the pattern is valid")
+    pattern(words)
 });
 
 pub fn steps(text: &str, block: Range<usize>, is_thinking: bool) -> Pieces<'_> {

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::sentence::ends_sentence;
+use crate::pattern::pattern;
 
 const FENCE: &str = r"(?m:^[ \t]*(?:(?:[-*+]|\d+[.)]) +)?(?:`{3,}[^`\n]*|~{3,}[^~\n]*)$)";
 /// What opens a span that is never cut, and what closes it.
@@ -13,11 +14,11 @@ const SPANS: [(&str, &str); 5] =
     [("$$", "$$"), (r"\[", r"\]"), (r"\(", r"\)"), (r"\begin{", r"\end{"), ("`", "`")];
 
 fn marks(others: &str) -> Regex {
-    Regex::new(&format!("{FENCE}|{others}")).expect("the pattern is valid")
+    pattern(&format!("{FENCE}|{others}"))
 }
 
 static BLANK_LINES: LazyLock<Regex> = LazyLock::new(|| marks(r"\n[^\S\n]*\n"));
-static FENCES: LazyLock<Regex> = LazyLock::new(|| Regex::new(FENCE).expect("the pattern is valid"));
+static FENCES: LazyLock<Regex> = LazyLock::new(|| pattern(FENCE));
 static PUNCTUATION: LazyLock<Regex> = LazyLock::new(|| {
     marks(r#"\\[$\\\[(]|\\begin\{|\$\$?|`|\n|[.!?]+["')\]*”’]*|[。！？]+[”」）]*"#)
 });

@@ -29,6 +29,15 @@ impl Open {
                 (Some(open), _) if rest.starts_with(open) => (self.quote, len) = (None, open.len()),
                 (Some(_), _) => {}
                 (None, '#') => return &line[..at],
+                // In Python, `//` divides, and never follows one of these.
+                (None, '/')
+                    if rest.starts_with("//")
+                        && line[..at].trim_end().ends_with([';', '{', '}', ',']) =>
+                {
+                    return &line[..at];
+                }
+                // A lifetime, as in `&'a T` and `<'a>`.
+                (None, '\'') if is_lifetime(&line[..at], rest) => {}
                 (None, '(' | '[') => self.brackets += 1,
                 (None, ')' | ']') => self.brackets = self.brackets.saturating_sub(1),
                 (None, _) => (self.quote, len) = (quote, quote.map_or(len, str::len)),
@@ -39,6 +48,12 @@ impl Open {
         self.quote.take_if(|quote| quote.len() == 1);
         line
     }
+}
+
+/// Whether the `'` that starts `rest` is Rust's, and opens no quote.
+fn is_lifetime(before: &str, rest: &str) -> bool {
+    let name = rest[1..].trim_start_matches(|it: char| it.is_alphanumeric() || it == '_');
+    !rest[1..].contains('\'') || (before.ends_with(['&', '<']) && !name.starts_with('\''))
 }
 
 /// If the text has a code fence, what is outside is prose, and is cut at blank lines.
@@ -93,5 +108,13 @@ mod tests {
         assert_eq!(Splitter::Code.split(&steps.join("\n")), steps);
         let braces = ["int f() {\n  int a = 1;", "  return a;\n}", "x = 1"];
         assert_eq!(Splitter::Code.split(&braces.join("\n\n")), braces);
+        let others = [
+            "fn f<'a>(s: &'a str, t: &'static str) {\n  g('(');",
+            "  let a = 0; // step 1) (see\n}",
+            "x = (a // 2)",
+            "y = x<'a'",
+            "z = 1",
+        ];
+        assert_eq!(Splitter::Code.split(&others.join("\n")), others);
     }
 }

@@ -74,6 +74,23 @@ impl Splitter {
         with_thinking(text, |text| self.split(text))
     }
 
+    /// The steps of a policy's text, with the thinking tags that it must see again.
+    #[doc(hidden)]
+    pub fn split_with_tags(&self, text: &str) -> Vec<String> {
+        if *self == Self::BlankLines {
+            return paragraphs_with_tags(text);
+        }
+        let (mut steps, thinking) = self.split_thinking(text);
+        let has = |opening| thinking > 0 && thinking::tags(text).any(|(_, opens)| opens == opening);
+        if has(true) {
+            steps[0].insert_str(0, &format!("{}\n", thinking::OPEN));
+        }
+        if has(false) {
+            steps[thinking - 1] += &format!("\n{}", thinking::CLOSE);
+        }
+        steps
+    }
+
     /// Where each step lies in `text`, in Unicode code points.
     pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
         // For each byte of the text that is split, the code point that it came from.

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-static BLANK_LINE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\n[^\S\n]*\n").expect("the pattern is valid"));
+use crate::pattern::pattern;
+
+static BLANK_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\n[^\S\n]*\n"));
 
 /// It knows no code fences, and strips indentation.
 pub fn split(text: &str, separator: Option<&str>, limit: usize) -> Vec<String> {

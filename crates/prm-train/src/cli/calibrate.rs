@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use crate::eval::Benchmark;
-use crate::{Scorer, store_threshold};
+use crate::{Scorer, locate_model, store_threshold};
 use itertools::Itertools;
 use prm_data::metrics::Goal;
 use serde_json::json;
@@ -40,6 +40,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
+        // Before the scoring, which is lost if there is nowhere to store the result.
+        locate_model(&self.model)?;
         let benchmark = Benchmark::read(&self.data, &self.reading.options_for(&self.model)?)?;
         let scorer = Scorer::load(&self.model, &self.scoring.options())?;
         let scores = benchmark.score(&scorer, &mut Progress::new())?;

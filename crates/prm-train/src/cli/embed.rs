@@ -7,6 +7,7 @@ use prm_data::ReadOptions;
 
 use super::flags::{DataFlags, ScorerFlags, SplitFlags};
 use super::train;
+use crate::error::require;
 use crate::eval::Kind;
 use crate::{Error, Recipe, ScorerOptions, TrainOptions};
 
@@ -41,6 +42,7 @@ pub fn read_options(flags: &[String]) -> Result<ReadOptions, Error> {
 /// From the flags of `prm train`: the recipe, the run's folder, and how it runs.
 pub fn training(flags: &[String]) -> Result<(Recipe, PathBuf, TrainOptions), Error> {
     let args: train::Args = parse(flags)?;
+    require(!args.dry_run, "dry_run", "given to the command, as `prm train --dry-run`")?;
     Ok((args.recipe()?, args.folder(), args.options()?))
 }
 

@@ -111,7 +111,8 @@ impl<T: clap::Args> Args<T> {
         let (options, mut labelling) = (self.reading.options()?, Labelling::default());
         (labelling.labeller, labelling.truncated) = (labeller(self.settings), options.truncated);
         labelling.rollouts = self.rollouts.unwrap_or(labelling.rollouts);
-        labelling.samples = self.samples;
+        (labelling.samples, labelling.splitter) =
+            (self.samples, options.splitter()?.unwrap_or_default());
         (labelling.judge, labelling.judge_prompt) = (self.judge, self.judge_prompt);
         let (mut questions, sampling) =
             (Question::read(&self.data, &options)?, self.rollout.sampling());

@@ -27,6 +27,7 @@ impl Question {
     /// A row with no steps is a bare problem.
     pub(crate) fn group(rows: Vec<Solution>) -> Vec<Self> {
         let (mut questions, mut places) = (Vec::<Self>::new(), HashMap::new());
+        let mut disagreeing = 0;
         for row in rows {
             let key = (row.problem.clone(), row.answer.clone());
             let place = *places.entry(key).or_insert_with_key(|(problem, answer)| {
@@ -35,7 +36,17 @@ impl Question {
                 questions.push(Self { problem, solutions: vec![] });
                 questions.len() - 1
             });
-            questions[place].solutions.extend((!row.steps.is_empty()).then_some(row));
+            if !row.steps.is_empty() {
+                questions[place].solutions.push(row);
+            } else if row.check != questions[place].problem.check {
+                disagreeing += 1;
+            }
+        }
+        if disagreeing > 0 {
+            tracing::warn!(
+                "a problem is repeated with other fields in {disagreeing} of the rows; the verifier \
+                 gets those of its first row"
+            );
         }
         questions
     }

@@ -19,6 +19,8 @@ use crate::storage::{MODEL, model_folder, verify};
 use repository::Repository;
 use snapshot::{Selection, snapshot};
 
+/// What a judge's name starts with.
+pub(crate) const JUDGE: &str = "judge:";
 /// All that a policy behind a server needs here.
 const TOKENIZER_FILES: [&str; 4] =
     ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
@@ -34,6 +36,13 @@ enum Part {
 
 /// Finds the model in a folder, in a run's folder, or under a Hub id (`OWNER/NAME[@REVISION]`).
 pub fn locate_model(name: &str) -> Result<ModelFiles, Error> {
+    if name.starts_with(JUDGE) {
+        return Err(Error::Unusable(
+            "a judge only scores, and has no folder of its own\n  \
+             for its threshold, run `prm eval first-error --calibrate`, and pass that as --threshold"
+                .into(),
+        ));
+    }
     let base = |name: &str, revision: Option<&str>| location(name, revision, Part::Whole);
     ModelFiles::open(named_location(name, Part::Whole)?, base)
 }

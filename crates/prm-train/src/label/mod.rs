@@ -13,7 +13,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use prm_data::{Gain, Solution, Truncated, Verdict};
+use prm_data::{Gain, Solution, Splitter, Truncated, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,9 +24,9 @@ use probe::Probe;
 pub use scan::Scan;
 
 use crate::error::{refuse_episode, require, require_count};
+use crate::hub::JUDGE;
 pub use crate::policy::Setup;
 use crate::policy::{Pending, Policies, Spent};
-use crate::scorer::JUDGE;
 use crate::storage::write_lines;
 use crate::{Error, Observer, Question, Scorer, ScorerOptions};
 
@@ -84,6 +84,9 @@ pub struct Labelling {
     pub judge: Option<String>,
     /// A Jinja template that replaces its prompt.
     pub judge_prompt: Option<PathBuf>,
+    /// How sampled solutions become steps. In a recipe, it is the one that reads the stage's data.
+    #[serde(skip)]
+    pub splitter: Splitter,
 }
 
 impl Default for Labelling {
@@ -96,6 +99,7 @@ impl Default for Labelling {
             truncated: Truncated::default(),
             judge: None,
             judge_prompt: None,
+            splitter: Splitter::BlankLines,
         }
     }
 }

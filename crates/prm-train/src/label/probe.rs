@@ -16,7 +16,7 @@ pub struct Probe<'a, 'p> {
 /// Each policy's rollouts from one prefix.
 pub struct Estimate<'p> {
     outcomes: Vec<&'p Outcome>,
-    truncated: Truncated,
+    labelling: &'p Labelling,
 }
 
 impl<'a, 'p> Probe<'a, 'p> {
@@ -42,8 +42,7 @@ impl<'a, 'p> Probe<'a, 'p> {
             }
         });
         let outcomes = self.policies.get(asks.collect())?;
-        let estimate =
-            |outcomes: &[_]| Estimate { outcomes: outcomes.into(), truncated: labelling.truncated };
+        let estimate = |outcomes: &[_]| Estimate { outcomes: outcomes.into(), labelling };
         Ok(outcomes.chunks(policies).map(estimate).collect())
     }
 
@@ -107,7 +106,7 @@ impl Estimate<'_> {
         let counted = in_turn
             .filter(|sample| sample.completion.ending != Ending::Limit || self.counts_cut_off());
         let rollouts = counted.map(|sample| Rollout {
-            steps: sample.completion.steps(),
+            steps: self.labelling.splitter.split_with_tags(&sample.completion.text),
             solved: sample.solved,
             tokens: sample.completion.tokens,
         });
@@ -115,6 +114,6 @@ impl Estimate<'_> {
     }
 
     fn counts_cut_off(&self) -> bool {
-        self.truncated == Truncated::Wrong
+        self.labelling.truncated == Truncated::Wrong
     }
 }

@@ -43,6 +43,19 @@ fn monte_carlo_rolls_out_each_distinct_prefix_once() {
 }
 
 #[test]
+fn sampled_solutions_are_split_as_given_ones_are() {
+    let script = |_: &Request, _| "<think>Try 2. No.</think>It is odd. So 1.".into();
+    let labelling = Labelling {
+        labeller: Labeller::Outcome,
+        splitter: Splitter::Sentences,
+        ..Labelling::default()
+    };
+    let labelled = labelling.run(question(&[""]), setup(&[script], &Sampling::default()), &mut ());
+    let solution = &labelled.unwrap().records[0].solution;
+    assert_eq!((solution.steps.len(), solution.reasoning_steps), (4, 2), "{solution:?}");
+}
+
+#[test]
 fn a_rollout_that_is_cut_off_is_not_a_wrong_answer() {
     let script = |request: &Request, sample| {
         if sample == 0 && request.steps.len() == 1 { "1." } else { "1…" }.into()

@@ -66,7 +66,9 @@ impl Run<'_> {
     }
 
     fn reward_model(&self, settings: &Grpo) -> Result<Option<Scorer>, Error> {
+        let read = &self.recipe.data.read;
         let options = ScorerOptions {
+            splitter: read.splitter()?.filter(|_| !read.as_version_1),
             device: self.device,
             reference: settings.reward_reference.clone(),
             judge_prompt: settings.judge_prompt.clone(),

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{Origin, Run, RunFolder};
 use crate::data::Corpus;
+use crate::error::refuse_episode;
 use crate::eval::Validation;
 use crate::objective::{Loss, Method, Plan};
 use crate::recipe::{Backbone, Stage, Tuning};
@@ -34,6 +35,10 @@ impl Run<'_> {
         let Corpus { mut train, mut validation, calibration } = corpus;
         let students =
             (!train.gains.is_empty()).then(|| analyse_students(&train.gains)).transpose()?;
+        if model.step_vector() == StepVector::LogRatio {
+            let reason = "an implicit PRM would learn its tool results";
+            train.solutions.iter().try_for_each(|it| refuse_episode(it, reason))?;
+        }
         train.solutions.iter_mut().for_each(Solution::fold_context);
         for data in [&mut train, &mut validation] {
             objective.derive(data, model.tokenizer(), recipe.seed)?;

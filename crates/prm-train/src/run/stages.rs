@@ -74,7 +74,9 @@ impl Stages<'_> {
                     figures.filter_map(|(key, it)| Some(format!("{key} {:.1}", it.as_f64()?)));
                 tracing::info!("{}: {}", name.display(), figures.take(2).join("  "));
             }
-            Stage::Label { data, policies, labelling, .. } => {
+            Stage::Label { data, policies, mut labelling, .. } => {
+                let splitter = data.read.splitter()?.filter(|_| !data.read.as_version_1);
+                labelling.splitter = splitter.unwrap_or_default();
                 let questions = questions(&data, seed)?;
                 if self.ranks.on_main(|| is_labelled(&questions, &output))? {
                     return Ok(output);

@@ -18,8 +18,6 @@ use crate::policy::Sampling;
 use crate::policy::server::{Failure, Server, context_of, split_address};
 use crate::{Device, Error, Unscored};
 
-/// What a judge's name starts with.
-pub const PREFIX: &str = "judge:";
 /// Each prompt repeats the steps before it.
 const MOST_STEPS: usize = 256;
 /// The most that vLLM gives by default.
@@ -54,17 +52,21 @@ impl Prompts {
         self.template.get_template("prompt")?.render(context! { problem, previous, step })
     }
 
+    /// Each step comes with its context, and then alone.
     pub fn encode(
         &self,
         problem: &str,
-        steps: &[&str],
+        steps: &[[&str; 2]],
         limit: usize,
     ) -> Result<Sequence, Unscored> {
         if steps.len() > MOST_STEPS {
             return Err(Unscored::TooManySteps { steps: steps.len(), limit: MOST_STEPS });
         }
-        let prompts = (1..=steps.len()).map(|count| {
-            let text = self.text(problem, &steps[..count]);
+        let mut so_far = Vec::new();
+        let prompts = steps.iter().map(|&[in_context, step]| {
+            let context = in_context.strip_suffix(step).unwrap_or_default().trim_end();
+            so_far.extend([context].into_iter().filter(|it| !it.is_empty()).chain([step]));
+            let text = self.text(problem, &so_far);
             let text = text.map_err(|cause| EncodeError::Tokenizer(cause.to_string()))?;
             let ids = self.tokenizer.prompt(&text, &[""; 0])?.ids;
             if ids.len() > limit {

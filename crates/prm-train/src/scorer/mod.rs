@@ -10,23 +10,23 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
-use prm_core::StepTokenizer;
 use prm_core::internal::{Forest, Job, LoadOptions, RewardModel};
 use prm_core::{Device, Dtype, FusedOps, Layout, LayoutChoice, Sequence, Threshold, TrainingOps};
+use prm_core::{StepTokenizer, StepVector};
+use prm_data::credit::Credit;
 use prm_data::internal::{sigmoid, unescape};
 use prm_data::metrics::{Aggregate, Settings, predict_first_error};
 use prm_data::{Solution, Splitter};
 use rayon::prelude::*;
 
 use engine::{Engine, OnBackend};
-pub(crate) use judge::PREFIX as JUDGE;
 pub(crate) use provenance::Provenance;
 pub use provenance::stored_splitter;
 pub use scores::{ScoreLine, Scored, StepScores};
 use vector_cache::VectorCache;
 
 use crate::error::require;
-use crate::hub::locate_reference;
+use crate::hub::{JUDGE, locate_reference};
 use crate::{Error, Event, Observer, Unscored, locate_model};
 
 /// Prose and mathematics have about four.
@@ -121,7 +121,8 @@ pub struct Scorer {
     aggregate: Aggregate,
     splitter: Option<Splitter>,
     /// The objective that trained it, if its folder says.
-    pub(crate) objective: Option<String>,
+    objective: Option<String>,
+    is_implicit: bool,
 }
 
 impl Scorer {
@@ -156,6 +157,7 @@ impl Scorer {
             aggregate: options.aggregate.unwrap_or(Aggregate::Min),
             splitter: options.splitter.clone(),
             objective: None,
+            is_implicit: false,
         })
     }
 
@@ -178,6 +180,7 @@ impl Scorer {
             aggregate: options.aggregate.map_or_else(|| model.aggregate().parse(), Ok)?,
             splitter: options.splitter.clone().or(split),
             objective,
+            is_implicit: model.step_vector() == StepVector::LogRatio,
             engine: Box::new(OnBackend {
                 model: model.into(),
                 vectors: cache,
@@ -214,6 +217,15 @@ impl Scorer {
         self.splitter.as_ref()
     }
 
+    /// The credit that suits it. `Utility` takes differences of logits from the problem's own on,
+    /// and only PUM trains those.
+    pub fn credit(&self) -> Credit {
+        // A model that does not name its objective is known by PUM's aggregation.
+        let is_last = self.aggregate == Aggregate::Last;
+        let is_pum = self.objective.as_ref().map_or(is_last, |name| name == "Pum");
+        if is_pum { Credit::Utility } else { Credit::Sum }
+    }
+
     /// The settings under which metrics judge as this scorer does.
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
@@ -237,8 +249,7 @@ impl Scorer {
         solutions: &[Solution],
         observer: &mut dyn Observer,
     ) -> Result<Vec<Scored>, Error> {
-        let encoded =
-            solutions.par_iter().map(|it| self.encode(&it.problem, &it.steps_in_context()));
+        let encoded = solutions.par_iter().map(|it| self.encode_solution(it));
         self.score_encoded(encoded.collect(), observer)
     }
 
@@ -283,6 +294,24 @@ impl Scorer {
     /// A solution's tokens, if they are within the limit. This never waits for the model.
     #[doc(hidden)]
     pub fn encode(&self, problem: &str, steps: &[impl AsRef<str>]) -> Result<Sequence, Unscored> {
+        self.encode_turns(problem, steps, steps)
+    }
+
+    /// As [`encode`](Self::encode), with an episode's context.
+    pub(crate) fn encode_solution(&self, solution: &Solution) -> Result<Sequence, Unscored> {
+        if self.is_implicit && solution.is_episode() {
+            return Err(Unscored::Episode);
+        }
+        self.encode_turns(&solution.problem, &solution.steps_in_context(), &solution.steps)
+    }
+
+    /// Each of `steps` ends with the one of `own` that it scores.
+    fn encode_turns<T: AsRef<str>>(
+        &self,
+        problem: &str,
+        steps: &[T],
+        own: &[T],
+    ) -> Result<Sequence, Unscored> {
         let bytes = problem.len() + steps.iter().map(|step| step.as_ref().len()).sum::<usize>();
         if bytes > self.max_tokens.saturating_mul(MOST_BYTES_PER_TOKEN).max(ALWAYS_TOKENISED) {
             return Err(Unscored::TooMuchText { bytes, limit: self.max_tokens });
@@ -290,11 +319,8 @@ impl Scorer {
         let sequence = match &self.encoder {
             Encoder::Steps(tokenizer) => tokenizer.encode(problem, steps)?,
             Encoder::Judge(prompts) => {
-                return prompts.encode(
-                    problem,
-                    &steps.iter().map(AsRef::as_ref).collect_vec(),
-                    self.max_tokens,
-                );
+                let turns = steps.iter().zip(own).map(|(all, own)| [all.as_ref(), own.as_ref()]);
+                return prompts.encode(problem, &turns.collect_vec(), self.max_tokens);
             }
         };
         let (tokens, limit) = (sequence.ids().len(), self.max_tokens);

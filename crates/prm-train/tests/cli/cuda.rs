@@ -161,15 +161,18 @@ fn no_score_and_no_step_follows_a_failed_kernel() {
     assert!(!scratch.path("run/checkpoints").exists());
 }
 
-/// With the driver alone on the loader's path, NVRTC must be found in the virtual environment.
+/// With no NVRTC on the loader's path, it must be found in the virtual environment.
 #[test]
 #[ignore = "needs the stand-in libraries"]
 fn the_doctor_finds_pips_libraries_and_distrusts_a_device_that_computes_nothing() {
     let mut scratch = scratch(&[]);
     scratch.fails("doctor --device cuda", 1, &["other results than the CPU"]);
 
+    // Without its own cuBLAS and NCCL, prm would find real ones beside any PyTorch on the `PATH`.
     let stand_in = std::env::var("VIRTUAL_ENV").unwrap() + "/stand-in/libcuda.so";
-    std::fs::copy(stand_in, scratch.path("libcuda.so")).unwrap();
+    for name in ["libcuda.so", "libcublas.so", "libnccl.so"] {
+        std::os::unix::fs::symlink(&stand_in, scratch.path(name)).unwrap();
+    }
     scratch.variables.push(("LD_LIBRARY_PATH", scratch.path("").display().to_string()));
     let output = scratch.command("doctor --device cuda --json").output().unwrap();
     let found = &crate::scratch::values(&output.stdout)[0]["requirements"];

@@ -117,6 +117,26 @@ fn a_judge_gives_the_log_odds_of_yes_against_no() {
 }
 
 #[test]
+fn a_tools_result_is_never_what_either_scores() {
+    let scratch = with_judge();
+    let episode =
+        json!({"problem": "p", "steps": ["a", "b"], "step_context": ["", "4"], "correct": true});
+    scratch.write_rows(
+        "episode.jsonl",
+        &[episode, json!({"problem": "p", "steps": ["a", "4", "b"], "correct": false})],
+    );
+    let judged =
+        scratch.logits("--model judge:judge --judge-prompt prompt.txt --input episode.jsonl");
+    assert_close(&judged[..2], &[judged[2], judged[4]], 1e-5);
+
+    let lines = scratch.json(&format!("score {IMPLICIT} --input episode.jsonl"));
+    assert!(lines[0]["error"].as_str().unwrap().contains("episode") && lines[1]["error"].is_null());
+    let train = "train --recipe fixtures/ten-updates.ron --data episode.jsonl --backbone judge";
+    scratch.fails(&format!("{train} --set objective=Implicit"), 1, &["tool results"]);
+    scratch.fails("calibrate --model judge:judge --data episode.jsonl", 1, &["--threshold"]);
+}
+
+#[test]
 fn grpo_takes_its_steps_rewards_from_either() {
     let scratch = with_judge();
     scratch.write_rows("rows.jsonl", &[json!({"problem": "p", "answer": "1"})]);

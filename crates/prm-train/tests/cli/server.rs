@@ -188,7 +188,7 @@ fn every_route_gives_the_same_scores_for_one_solution() {
 fn advantages_go_to_tokens_by_their_offsets_in_code_points() {
     let served = Served::start(&Scratch::new(), MODEL);
     let sample = |text, reward| json!({"problem": "p", "solution": text, "reward": reward, "offsets": [[0, 1], [1, 3]]});
-    let request = json!({"solutions": [sample("🥧 é", 1), sample("a b", 0)], "credit": "Sum", "step_weight": 0.25});
+    let request = json!({"solutions": [sample("🥧 é", 1), sample("a b", 0)], "step_weight": 0.25});
     let results = served.post("/v1/advantages", request)["results"].take();
     let lead =
         (results[0]["score"].as_f64().unwrap() - results[1]["score"].as_f64().unwrap()).signum();

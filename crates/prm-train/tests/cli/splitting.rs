@@ -87,16 +87,17 @@ fn grpo_credits_the_steps_that_its_reward_model_reads() {
             training: (updates: 1),
         )"#,
     );
-    let reward = |out: &str| {
-        let flags = "--data problems.jsonl --backbone fixtures/chat";
-        scratch.run(&format!("train --recipe grpo.ron {flags} --out {out}"));
+    let reward = |out: &str, flags: &str| {
+        let inputs = "--data problems.jsonl --backbone fixtures/chat";
+        scratch.run(&format!("train --recipe grpo.ron {inputs} {flags} --out {out}"));
         scratch.rows(&format!("{out}/metrics.jsonl"))[0]["samples"].clone()
     };
-    let split = reward("split");
+    let split = reward("split", "");
     let mut manifest = scratch.rows("run/model/prm.json").remove(0);
     manifest["split"] = json!(null);
     scratch.write("run/model/prm.json", manifest.to_string());
-    let whole = reward("whole");
+    let whole = reward("whole", "");
     assert_eq!(split["answer_tokens"], whole["answer_tokens"]);
     assert_ne!(split["reward"], whole["reward"]);
+    assert_eq!(split["reward"], reward("by-flag", "--split-on e")["reward"]);
 }

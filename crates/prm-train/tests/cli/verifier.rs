@@ -39,6 +39,14 @@ fn with_policy() -> Scratch {
 }
 
 #[test]
+fn a_problem_that_comes_twice_with_other_tests_is_warned_of() {
+    let scratch = with(LETTER, &[1, 1, 2].map(|it| json!({"problem": "p", "tests": it})));
+    let line =
+        "label outcome --data rows.jsonl --policy fixtures/chat --verifier ./verify --dry-run";
+    assert!(scratch.run(line).1.contains("other fields in 1 of the rows"));
+}
+
+#[test]
 fn it_gets_the_rows_own_fields_and_the_solution_as_text_that_no_shell_has_seen() {
     let texts = ["y`touch hit`\n\n$(touch hit) e", "no"];
     let rows = texts.map(|text| json!({"problem": "p", "a": {"b": 1}, "solution": text}));

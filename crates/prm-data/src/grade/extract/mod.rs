@@ -14,11 +14,8 @@ use regex::Regex;
 use super::numeral::Commas;
 use super::value::Value;
 use super::{lex, parse};
+use crate::pattern::pattern;
 use crate::{special_tokens, thinking};
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 /// Calculator notes and special tokens.
 static NOTES: LazyLock<Regex> =

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::row;
-use crate::inspect;
 use crate::read::fixtures::*;
+use crate::{Record, inspect};
 
 /// Checks the fields of each solution that `given` is read as.
 #[track_caller]
@@ -118,12 +118,25 @@ fn tool_calls_and_their_results_are_kept_and_not_graded() {
         r"<tool_response>\boxed{3}</tool_response>",
         "So 4",
     ];
-    let expected = json!({"steps": [steps], "correct": [true]});
-    check(json!({"prompt": "p", "completion": turns, "label": true}), expected);
     let episode = json!({"steps": [[steps[0], steps[2]]], "step_context": [["", steps[1]]], "correct": [true]});
     check(json!({"prompt": "p", "completion": turns, "answer": 4}), episode.clone());
     let whole = [&[turn("system", "s"), turn("user", "p")], &turns[..], &[turn("user", "Thanks")]];
-    check(json!({"messages": whole.concat(), "success": true}), episode);
+    check(json!({"messages": whole.concat(), "success": true}), episode.clone());
+    check(json!({"prompt": "p", "completion": turns, "label": true}), episode.clone());
+    check(json!({"prompt": "p", "completions": [turns], "answer": 4}), episode);
+
+    let pair =
+        json!({"prompt": "p", "chosen": turns, "rejected": [turn("assistant", "No.\n\nNo.")]});
+    let Some(Ok(Record::Pair(pair))) = row(pair).next() else { panic!() };
+    assert_eq!(pair.chosen, [steps[0].into(), steps[1..].join("\n\n")]);
+    assert_eq!((&*pair.problem, pair.rejected.len()), ("p", 1));
+}
+
+#[test]
+fn an_episode_that_calls_no_tool_is_known_by_its_success() {
+    let turns = [turn("user", "p"), turn("assistant", "I give up.\n\nSorry.")];
+    let expected = json!({"steps": [["I give up.\n\nSorry."]], "correct": [false]});
+    check(json!({"messages": turns, "success": false}), expected);
 }
 
 #[test]

@@ -18,8 +18,8 @@ use crate::{Credited, ScoreLine, TokenCredit};
 #[serde(deny_unknown_fields)]
 pub struct Request {
     solutions: Vec<Sample>,
-    #[serde(default)]
-    credit: Credit,
+    /// By default, the one that suits the model.
+    credit: Option<Credit>,
     step_weight: Option<f64>,
     outcome_weight: Option<f64>,
 }
@@ -56,7 +56,8 @@ pub async fn answer(
     }
     let [step_weight, outcome_weight] =
         [request.step_weight, request.outcome_weight].map(|it| it.unwrap_or(1.0));
-    let rule = TokenCredit { credit: request.credit, step_weight, outcome_weight };
+    let credit = request.credit.unwrap_or_else(|| server.scorer.credit());
+    let rule = TokenCredit { credit, step_weight, outcome_weight };
     let advantages = rule.advantages(&replies).map_err(Refusal::invalid)?;
     let lines =
         itertools::izip!(&results, &replies, advantages).map(|((solution, scored), reply, own)| {

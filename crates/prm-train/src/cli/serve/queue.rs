@@ -79,7 +79,7 @@ impl Queue {
 fn encode(scorer: &Scorer, all: &[Solution], most: usize) -> Result<(Encoded, usize), Refusal> {
     let (mut encoded, mut tokens) = (Vec::new(), 0);
     for solution in all {
-        let sequence = scorer.encode(&solution.problem, &solution.steps_in_context());
+        let sequence = scorer.encode_solution(solution);
         tokens += sequence.as_ref().map_or(0, |sequence| sequence.ids().len());
         if tokens > most {
             return Err(Refusal::TooLarge(most, "tokens"));

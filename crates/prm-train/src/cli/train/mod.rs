@@ -48,7 +48,7 @@ pub struct Args {
     resume: bool,
     /// Estimate the memory from the backbone's config, and train nothing
     #[arg(long)]
-    dry_run: bool,
+    pub(super) dry_run: bool,
     /// With --dry-run, the processes that would train together [default: as launched]
     #[arg(long, value_name = "N", requires = "dry_run")]
     ranks: Option<NonZeroUsize>,

@@ -9,7 +9,6 @@ use prm_core::internal::{Forest, LanguageModel};
 use prm_core::loss::{self, SampledTokens};
 use prm_core::{FusedOps, Sequence, TrainingOps};
 use prm_data::credit::Credit;
-use prm_data::metrics::Aggregate;
 use prm_data::{Problem, Splitter};
 use serde_json::json;
 
@@ -32,14 +31,10 @@ pub struct GrpoTask<'a, B: TrainingOps> {
     validation: &'a PolicyValidation<'a>,
 }
 
-/// `Utility` takes differences of logits from the problem's own on, and only PUM trains those.
 fn check_credit(settings: &Grpo, scorer: &Scorer) {
-    // A model that does not name its objective is known by PUM's aggregation.
-    let is_last = scorer.settings().aggregate == Aggregate::Last;
-    let is_pum = scorer.objective.as_ref().map_or(is_last, |name| name == "Pum");
     if matches!(settings.credit, Credit::Utility | Credit::RawUtility)
         && settings.step_weight > 0.0
-        && !is_pum
+        && scorer.credit() != Credit::Utility
     {
         tracing::warn!(
             "objective.credit is Utility, which is for a reward model trained by PUM, and this one \

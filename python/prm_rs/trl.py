@@ -21,7 +21,8 @@ def outcomes(weighted: torch.Tensor, size: int) -> list[float]:
     is_missing = weighted.isnan().all(dim=1)
     sums = weighted.nansum(dim=1).masked_fill(is_missing, torch.nan).view(-1, size)
     means = sums.nanmean(dim=1, keepdim=True).nan_to_num()
-    return torch.where(sums.isnan(), means, sums).flatten().tolist()
+    filled: list[float] = torch.where(sums.isnan(), means, sums).flatten().tolist()
+    return filled
 
 
 class StepCreditTrainer(GRPOTrainer):

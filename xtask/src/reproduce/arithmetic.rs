@@ -6,8 +6,9 @@ use rayon::prelude::*;
 use super::lab::{Lab, SEEDS, pick, table};
 
 /// Every reward model starts from one small language model, and gets the same budget.
-const FROM_BASE: &str = "lca.ron --backbone base-0 --set data.generated=25600 \
-    --set training.updates=800 --set training.eval_every=None";
+/// With a third of it, runs stop halfway through learning the arithmetic, and the seed decides.
+const FROM_BASE: &str = "lca.ron --backbone base-0 --set data.generated=76800 \
+    --set training.updates=2400 --set training.eval_every=None";
 const HARD: &str = "min_steps=6 max_steps=10 max_errors=3 lucky_rate=0.2";
 
 pub const OUTCOME_METHODS: [(&str, &str); 11] = [

@@ -22,7 +22,7 @@ pub(super) fn flatten(row: &mut Row, are_episodes: bool) -> Result<(), Fault> {
     if is_whole {
         let turns = list(turns.clone(), chat::turn).unwrap_or_default();
         let mut replies = turns.iter().filter(|turn| turn.role == "assistant").peekable();
-        if replies.peek().is_none() && !turns.is_empty() {
+        if replies.peek().is_none() && turns.last().is_some_and(Turn::has_known_role) {
             return take_prompt(row);
         } else if replies.peek().is_some()
             && replies.all(|turn| matches!(turn.content.trim(), "+" | "-"))

@@ -9,9 +9,18 @@ use crate::{Solution, thinking};
 /// The names under which servers return a reply's reasoning.
 pub(crate) const REASONING: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
 
+/// The roles under which a tool's result comes.
+const TOOL: [&str; 4] = ["tool", "function", "observation", "ipython"];
+
 pub(crate) struct Turn {
     pub role: String,
     pub content: String,
+}
+
+impl Turn {
+    pub fn has_known_role(&self) -> bool {
+        matches!(&*self.role, "system" | "developer" | "user" | "assistant" | "tool")
+    }
 }
 
 /// A prompt's text. Of a conversation, that is every turn but the system's.
@@ -19,9 +28,12 @@ pub(crate) fn prompt(value: Value) -> Converted<String> {
     if value.is_array() { Ok(joined(&list(value, turn)?)) } else { text(value) }
 }
 
-/// The place after the user's last turn.
+/// The place after the user's last turn. An unknown speaker counts as a user.
 pub(crate) fn reply_start(turns: &[Turn]) -> usize {
-    turns.iter().rposition(|turn| turn.role == "user").map_or(0, |last| last + 1)
+    turns
+        .iter()
+        .rposition(|turn| turn.role == "user" || !turn.has_known_role())
+        .map_or(0, |last| last + 1)
 }
 
 /// The prompt that a conversation holds, and the reply: all that follows the last user's turn. A
@@ -55,6 +67,10 @@ pub(crate) struct Episode {
 
 pub(crate) fn episode(value: Value) -> Converted<Episode> {
     let turns = list(value, turn)?;
+    // It could be another name for the assistant, whose turns would then go unscored.
+    if let Some(unknown) = turns.iter().find(|turn| !turn.has_known_role()) {
+        return Err(("the role system, user, assistant or tool", unknown.role.as_str().into()));
+    }
     let rounds = turns.split_inclusive(|turn| turn.role == "assistant").filter_map(|round| {
         let (last, before) = round.split_last().filter(|(last, _)| last.role == "assistant")?;
         Some((last.content.clone(), joined(before)))
@@ -81,7 +97,7 @@ pub(crate) fn uses_tools(value: &Value) -> bool {
 fn is_of_tool(message: &Value) -> bool {
     let role = message["role"].as_str().or(message["from"].as_str()).unwrap_or_default();
     let mut parts = message["content"].as_array().into_iter().flatten();
-    ["tool", "function", "observation"].iter().any(|it| it.eq_ignore_ascii_case(role.trim()))
+    TOOL.iter().any(|it| it.eq_ignore_ascii_case(role.trim()))
         || !(message["tool_calls"][0].is_null() && message["function_call"].is_null())
         || parts.any(|part| part["type"] == "tool_use" || part["type"] == "tool_result")
 }
@@ -158,9 +174,9 @@ pub(crate) fn turn(message: Value) -> Converted<Turn> {
     let content = content(message)?;
     let (role, content) = match role.as_str() {
         _ if is_result => ("tool", content),
-        "tool" | "function" | "observation" => ("tool", tool_response(&content)),
+        role if TOOL.contains(&role) => ("tool", tool_response(&content)),
         "human" => ("user", content),
-        "gpt" | "model" | "function_call" => ("assistant", content),
+        "gpt" | "model" | "ai" | "bot" | "function_call" => ("assistant", content),
         role => (role, content),
     };
     Ok(Turn { role: role.into(), content })

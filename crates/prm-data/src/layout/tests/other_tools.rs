@@ -140,6 +140,22 @@ fn an_episode_that_calls_no_tool_is_known_by_its_success() {
 }
 
 #[test]
+fn a_role_by_another_name_is_read_and_an_unknown_one_is_never_scored_or_skipped() {
+    let chat = |roles: &[&str]| Vec::from_iter(roles.iter().map(|&role| turn(role, role)));
+    check(
+        json!({"messages": chat(&["human", "AI", "ipython", "bot"])}),
+        json!({"steps": [["AI", "bot"]], "step_context": [["", "<tool_response>ipython</tool_response>"]]}),
+    );
+    check(
+        json!({"messages": chat(&["user", "context", "assistant"])}),
+        json!({"problem": ["user\n\ncontext"], "steps": [["assistant"]]}),
+    );
+    for roles in [&["user", "planner", "tool", "assistant"][..], &["user", "planner"]] {
+        assert!(refusal(row(json!({"messages": chat(roles)}))).contains("planner"));
+    }
+}
+
+#[test]
 fn a_first_error_counted_from_one_and_rated_turns_become_labels() {
     let judged = |step: Value, verdict: &str| {
         json!({"question": "q", "model_output_steps": ["a", "b", "So 4"], "ground_truth_answer": 4,

@@ -15,6 +15,8 @@ use crate::Error;
 pub struct Steps {
     /// Makes labels hard: good if above this. At 0 that is Math-Shepherd's hard estimate.
     pub good_above: Option<f32>,
+    /// Ends each solution at its first bad step: one whose label is 0, or not above `good_above`.
+    pub stop_at_first_error: bool,
 }
 
 impl Plan for Steps {
@@ -23,7 +25,16 @@ impl Plan for Steps {
     }
 
     fn examples(&self, data: Dataset, _seed: u64) -> Result<Vec<Example>, Error> {
-        Example::with_step_labels(data)
+        let is_bad =
+            |label: &Option<f32>| label.is_some_and(|it| it <= self.good_above.unwrap_or(0.0));
+        let mut examples = Example::with_step_labels(data)?;
+        for example in examples.iter_mut().filter(|_| self.stop_at_first_error) {
+            if let Some(first_error) = example.labels.iter().position(is_bad) {
+                example.labels.truncate(first_error + 1);
+                example.prefix.truncate(first_error + 1);
+            }
+        }
+        Ok(examples)
     }
 
     fn count(&self, example: &Encoded) -> usize {

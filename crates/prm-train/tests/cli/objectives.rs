@@ -141,6 +141,7 @@ fn each_objective_reads_the_right_steps_and_labels() {
     let (last, mean) = (cost(r[3], 0.0), (r[0] + r[1] + r[2]) / 3.0);
     let all_good = cost(r[0], 1.0) + cost(r[1], 1.0) + cost(r[2], 1.0);
 
+    let until_error = "Steps --set objective.stop_at_first_error=true";
     let prism = "Prism --set objective.curriculum=None --set objective.look_ahead=None --set objective.anchor=0";
     for (index, (objective, expected)) in [
         ("Steps".into(), (cost(r[0], 1.0) + cost(r[2], 0.7) + last) / 3.0),
@@ -148,6 +149,8 @@ fn each_objective_reads_the_right_steps_and_labels() {
             "Steps --set objective.good_above=0".into(),
             (cost(r[0], 1.0) + cost(r[2], 1.0) + last) / 3.0,
         ),
+        (until_error.into(), (cost(r[0], 1.0) + cost(r[2], 0.7) + last) / 3.0),
+        (format!("{until_error} --set objective.good_above=1"), (cost(r[0], 0.0) + last) / 2.0),
         ("UniformCredit".into(), (all_good + last) / 4.0),
         ("Outcome --set objective.wrong_weight=3".into(), (cost(r[2], 1.0) + 3.0 * last) / 2.0),
         ("Lca --set objective.pooling=Instance".into(), (cost(mean, 1.0) + last) / 2.0),

@@ -10,6 +10,7 @@ use super::lab::{Lab, SEEDS, pick, table};
 const FROM_BASE: &str = "lca.ron --backbone base-0 --set data.generated=76800 \
     --set training.updates=2400 --set training.eval_every=None";
 const HARD: &str = "min_steps=6 max_steps=10 max_errors=3 lucky_rate=0.2";
+const TO_FIRST_ERROR: &str = "Steps --set objective.stop_at_first_error=true";
 
 pub const OUTCOME_METHODS: [(&str, &str); 11] = [
     ("SWS", "objective.pooling=Sws"),
@@ -83,17 +84,28 @@ pub fn labellers(lab: &Lab) -> Result<()> {
         ("LCA on outcomes", ("outcome --samples 8", "Lca")),
         ("Math-Shepherd hard", ("monte-carlo --samples 8", "Steps")),
         ("Math-Shepherd soft", ("monte-carlo --samples 8 --soft", "Steps")),
+        ("Math-Shepherd hard, to the first error", ("monte-carlo --samples 8", TO_FIRST_ERROR)),
+        (
+            "Math-Shepherd soft, to the first error",
+            ("monte-carlo --samples 8 --soft", TO_FIRST_ERROR),
+        ),
         ("OmegaPRM", ("omega --searches 4", "Steps")),
         ("SCAN", ("scan --confidence-rollouts 32", "Steps")),
     ];
-    let columns = ["Labels", "Solutions, thousands", "Tokens, millions", "First-error F1"];
-    table(&columns, &methods, &[0], |name, (labeller, objective), _| {
+    let label = |labeller: &str| {
+        let name = labeller.replace(' ', "");
         let flags = "--data train.jsonl --policy completer-200 --temperature 1 --max-new-tokens 64";
         let line = format!("label {labeller} {flags} --batch 256 --out {name}.jsonl --resume");
-        let spent = pick(&lab.json(name, &line)?, &["records", "tokens"])?;
-        let setting = format!("objective={objective} --data {name}.jsonl");
-        Ok([vec![spent[0] / 1e3, spent[1] / 1e6], first_errors(lab, name, 0, [&setting, "easy"])?]
-            .concat())
+        anyhow::Ok((pick(&lab.json(&name, &line)?, &["records", "tokens"])?, name))
+    };
+    // First, since runs that go side by side share each file.
+    methods.iter().try_for_each(|(_, (labeller, _))| label(labeller).map(drop))?;
+    let columns = ["Labels", "Solutions, thousands", "Tokens, millions", "First-error F1"];
+    table(&columns, &methods, &SEEDS, |name, (labeller, objective), seed| {
+        let (spent, file) = label(labeller)?;
+        let setting = format!("objective={objective} --data {file}.jsonl");
+        let f1 = first_errors(lab, name, seed, [&setting, "easy"])?;
+        Ok([vec![spent[0] / 1e3, spent[1] / 1e6], f1].concat())
     })
 }
 

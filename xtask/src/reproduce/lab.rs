@@ -119,7 +119,9 @@ pub fn table<T: Sync>(
             let values = runs.iter().map(|run| run[column]).sorted_by(f64::total_cmp).collect_vec();
             let mean = values.iter().sum::<f64>() / values.len() as f64;
             match values[..] {
-                [low, .., high] => format!("{mean:.1} ({low:.1} to {high:.1})"),
+                [low, .., high] if format!("{low:.1}") != format!("{high:.1}") => {
+                    format!("{mean:.1} ({low:.1} to {high:.1})")
+                }
                 _ => format!("{mean:.1}"),
             }
         };

@@ -133,6 +133,8 @@ def test_ctrl_c_saves_a_checkpoint_and_other_threads_run_meanwhile():
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A job that a shell started in the background ignores SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         prm_rs.train("lca.ron", out="run", set=TINY | {"training.updates": 10**6})

@@ -72,6 +72,7 @@ fn pool_of<'a>(row: &Row<'a>) -> (usize, Option<&'a str>) {
     (row.problem, row.solution.subset.as_deref())
 }
 
+#[derive(Clone, Copy)]
 struct Candidate {
     correct: bool,
     /// The same for solutions with the same answer.
@@ -116,7 +117,7 @@ impl Rule {
     }
 
     /// The chance that the pick from `subset`, which is sorted by answer, is right.
-    fn chance(self, subset: &[&Candidate]) -> f64 {
+    fn chance(self, subset: &[Candidate]) -> f64 {
         let answers = subset.chunk_by(|a, b| a.answer == b.answer);
         let score = |aggregate| move |candidate: &Candidate| candidate.scores[aggregate as usize];
         match self {
@@ -132,7 +133,7 @@ impl Rule {
 ///
 /// A candidate with no weight does not vote, and with no voters the pick is a miss.
 fn vote<'a>(
-    groups: impl Iterator<Item = &'a [&'a Candidate]>,
+    groups: impl Iterator<Item = &'a [Candidate]>,
     weight: impl Fn(&Candidate) -> Option<f64>,
 ) -> f64 {
     let (mut heaviest, mut winners, mut chances) = (0.0, 0.0, 0.0);
@@ -161,16 +162,21 @@ fn accuracies(
     let candidates = candidates(pool)?;
     // Seeded by the problem, so that a pool's figures do not depend on the other pools.
     let mut rng = ChaCha8Rng::seed_from_u64(problem_rank(&pool[0].solution.problem, seed));
-    let by_size = sizes.iter().map(|&n| {
-        let mut subsets = subsets(&candidates, n.min(pool.len()), &mut rng);
-        subsets.iter_mut().for_each(|subset| subset.sort_by_key(|candidate| candidate.answer));
-        subsets
-    });
-    let by_size = by_size.collect_vec();
-    let means = rules.iter().cartesian_product(&by_size).map(|((_, rule), subsets)| {
-        subsets.iter().map(|subset| rule.chance(subset)).sum::<f64>() / subsets.len() as f64
-    });
-    Ok(means.collect())
+    let mut means = vec![vec![0.0; sizes.len()]; rules.len()];
+    for (column, &n) in sizes.iter().enumerate() {
+        let subsets = subsets(&candidates, n.min(pool.len()), &mut rng);
+        let count = subsets.len() as f64;
+        for mut subset in subsets {
+            subset.sort_by_key(|candidate| candidate.answer);
+            // Every rule reads it, and a copy is read in order.
+            let subset = subset.into_iter().copied().collect_vec();
+            for ((_, rule), row) in rules.iter().zip(&mut means) {
+                row[column] += rule.chance(&subset);
+            }
+        }
+        means.iter_mut().for_each(|row| row[column] /= count);
+    }
+    Ok(means.concat())
 }
 
 /// Every subset of size `n` if they are few, else a random sample of them.

@@ -94,6 +94,19 @@ fn the_ranks_gradients_add_up_to_those_of_one() {
     }
 }
 
+/// The gradients of these 4.8M parameters take 19 MB.
+#[test]
+fn a_message_of_over_8_mib_arrives_whole() {
+    let scratch = Scratch::new();
+    let flags = "--set model.backbone.mlp_width=100000 --set training.updates=2 --set training.batch_size=2 \
+        --set data.validation_size=0 --set optimizer.learning_rate=0.0001";
+    scratch.train("one", flags);
+    assert!(scratch.read("one/model/model.safetensors").len() > 18 << 20);
+    Job::new(&scratch).train(2, &format!("{flags} --out two"));
+    let one = scratch.losses_and_norms("one");
+    assert_close(&scratch.losses_and_norms("two"), &one, 1e-4 * one[1].max(1.0));
+}
+
 /// The ranks have different numbers of micro-batches, and scatter between layers.
 #[test]
 fn each_of_four_ranks_saves_a_quarter_and_any_number_resume() {
